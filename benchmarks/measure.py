@@ -1,9 +1,13 @@
 """What the benchmarks share: the real logs, a stopwatch for whole processes, and tables in Markdown."""
 
+import atexit
 import contextlib
+import functools
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -15,6 +19,18 @@ import psutil
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("FAILCAST_DATA", HERE.parent.parent / "shared" / "data"))
 FAILCAST = (sys.executable, "-m", "failcast")
+RELEASE = "98b1f9b"
+
+
+@functools.cache
+def released() -> tuple[str, ...]:
+    """The command of version 0.1.0, out of git, on the same libraries as today's."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
+    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return ("env", f"PYTHONPATH={folder}/src", *FAILCAST)
 
 
 @dataclass(frozen=True)
