@@ -110,7 +110,7 @@ def _slices(trace: Trace, cases: str, batch: bool) -> list[tuple[Slice, bool]]:
     groups: list[list[int]] = []
     room = 0
     for step in sorted(load):
-        if load[step] > room or (step + 1 - groups[-1][0]) * _STEP > WIDEST_SLICE:
+        if load[step] > room or (not batch and (step + 1 - groups[-1][0]) * _STEP > WIDEST_SLICE):
             groups.append([])
             room = trace.engine.limits.memory // _BYTES_PER_EVENT
         groups[-1].append(step)

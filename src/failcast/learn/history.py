@@ -4,17 +4,22 @@ History is kept as *tallies*: for each key, some sums and some maxima over its s
 periods combine into those of both, so a long log is read a slice at a time, and a live one only where it is new.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from failcast.engine.base import Relation
 from failcast.engine.files import remove
 from failcast.engine.paths import StorePath
-from failcast.engine.sql import HOUR, SECOND, SO_FAR, key_of
+from failcast.engine.sql import HOUR, SECOND, key_of
 from failcast.learn.cases import REQUEST, attempt_times
+from failcast.learn.running import Integers, places, recurrence, running_max
 from failcast.trace.trace import Trace
 
 FAMILIES = {
@@ -67,6 +72,16 @@ _MAXIMA = {
     "last_finished": f"case when kind = {_FINISHED} then {_STAMPED} end",
 }
 TALLIES = dict.fromkeys([*_SUMS, *_FADING], "sum") | dict.fromkeys(_MAXIMA, "max")
+_NEVER = -(2**62)
+
+_KEYS = {family: f"{family}_key" for family in FAMILIES}
+_MOMENTS = (
+    # Most tasks finish and are never seen again; leaving those endings out keeps the tallies small.
+    ("end_us", "kind", _KEYS | {"task": f"case when kind <> {_FINISHED} then task_key end"}),
+    # A task runs one attempt at a time, so its starts say nothing.
+    ("start_us", str(_START), {family: _KEYS[family] for family in ("job", "program", "request", "user")}),
+)
+"""When an attempt's events happen, their kinds, and the keys under which they count."""
 
 
 @dataclass(frozen=True)
@@ -145,46 +160,34 @@ class History:
 
     @contextmanager
     def look_up(self, trace: Trace, span: Slice, active: Relation, cases: Relation) -> Iterator[str]:
-        """SQL for the cases with a column `LOOKUP_TALLY` for each tally as it stood just before their moments.
+        """SQL for the cases with a column `LOOKUP_TALLY` for each tally as it stood just before their moments."""
 
-        Events and questions are sorted together, and the events between two questions are summed into one row, so
-        that the running totals, which are the costly part, are taken over the questions only.
-        """
-        asks = " union all ".join(
-            f"select n * {len(LOOKUPS)} + {place} as ask, {_code(family)} as family, {key} as key, at_us from {cases}"
-            for place, (family, key) in enumerate(LOOKUPS.values())
-        )
-        totals = ", ".join(
-            f"{how}({name}) over (partition by id order by step {SO_FAR}) as {name}" for name, how in TALLIES.items()
-        )
-        with (
-            self._carried(trace, span) as carried,
-            temporary(
-                trace,
-                f"""
-                with asks as (select * from ({asks}) a where key is not null),
-                ids as (select family, key, min(ask) as id from asks group by family, key),
-                mixed as (
-                    select id, us, kind, began, cast(null as bigint) as ask
-                    from ({_events(active)}) e join ids using (family, key)
-                    union all
-                    select id, at_us, -1, null, ask from asks join ids using (family, key)
-                ), stepped as (
-                    select *, count(ask) over (partition by id order by us, kind {SO_FAR})
-                              + case when ask is null then 1 else 0 end as step
-                    from mixed
-                ), steps as (
-                    select id, step, max(ask) as ask, {_tallied(span.middle_us)} from stepped group by id, step
-                    having max(ask) is not null
-                    union all
-                    select id, 0, null, {", ".join(TALLIES)} from ({carried}) c join ids using (family, key)
-                )
-                select * from (
-                    select ask // {len(LOOKUPS)} as n, ask % {len(LOOKUPS)} as lookup, {totals} from steps) t
-                where n is not null""",
-            ) as found,
-        ):
-            yield _with_tallies(cases, found, span)
+        def column(lookup: str, name: str) -> str:
+            return f"{_faded(f'f.{lookup}_{name}', name, span.middle_us, 'c.at_us')} as {lookup}_{name}"
+
+        with temporary(trace, self._tallies(trace, span, active, cases)) as found:
+            columns = ", ".join(column(lookup, name) for lookup in LOOKUPS for name in TALLIES)
+            yield f"select c.*, {columns} from {cases} c join {found} f on c.n = f.n"
+
+    def _tallies(self, trace: Trace, span: Slice, active: Relation, cases: Relation) -> pa.Table:
+        keys = ", ".join(f"{key} as {lookup}_key" for lookup, (_, key) in LOOKUPS.items())
+        asked = trace.query(f"select n, at_us, {keys} from {cases}")
+        moments, moment = np.unique(asked["at_us"].to_numpy(), return_inverse=True)
+        lookups = {lookup: _Lookup(asked[f"{lookup}_key"], moment) for lookup in LOOKUPS}
+        values = ", ".join(f"{value} as {name}" for name, value in _values(span.middle_us).items())
+        with self._carried(trace, span) as carried:
+            filed = ", ".join(f"case when family = {_code(name)} then key end as {name}_key" for name in FAMILIES)
+            sources = [f"select *, {values} from ({rows}) e" for rows in _moments(active)]
+            if self._file:
+                sources.append(f"""select *, {filed}, {span.start_us - 1} as us
+                                   from ({carried}) c join ({keys_asked(cases)}) k using (family, key)""")
+            for events in chain.from_iterable(map(trace.batches, sources)):
+                before = np.searchsorted(moments, events["us"].to_numpy(), side="right")
+                tallies = _given(events)
+                for lookup, (family, _) in LOOKUPS.items():
+                    lookups[lookup].add(events[f"{family}_key"], before, tallies)
+        found = {f"{lookup}_{name}": each for lookup in LOOKUPS for name, each in lookups.pop(lookup).totals().items()}
+        return pa.table({"n": asked["n"]} | found)
 
     @contextmanager
     def _carried(self, trace: Trace, span: Slice) -> Iterator[str]:
@@ -201,16 +204,49 @@ class History:
             trace.drop(relation)
 
 
-def _with_tallies(cases: Relation, found: Relation, span: Slice) -> str:
-    def column(lookup: str, name: str) -> str:
-        value = _faded(f"t_{lookup}.{name}", name, span.middle_us, "c.at_us")
-        return f"{f'coalesce({value}, 0)' if TALLIES[name] == 'sum' else value} as {lookup}_{name}"
+class _Lookup:
+    """The tallies that cases ask for under their keys.
 
-    joins = " ".join(
-        f"left join (select * from {found} where lookup = {place}) t_{lookup} on c.n = t_{lookup}.n"
-        for place, lookup in enumerate(LOOKUPS)
-    )
-    return f"select c.*, {', '.join(column(lookup, n) for lookup in LOOKUPS for n in TALLIES)} from {cases} c {joins}"
+    An event is added only to the next question about its key, so running totals are taken over the questions alone.
+    """
+
+    def __init__(self, keys: pa.ChunkedArray, moment: Integers) -> None:
+        self._keys, self._width = keys.unique().drop_null(), len(moment) + 1
+        questions = places(keys, self._keys) * self._width + moment
+        self._questions, self._of_case = np.unique(questions, return_inverse=True)
+        self._key = self._questions // self._width
+        self._steps = {name: np.full(len(self._key), 0.0 if how == "sum" else _NEVER) for name, how in TALLIES.items()}
+
+    def add(self, keys: pa.Array, before: Integers, tallies: Mapping[str, npt.NDArray[Any]]) -> None:
+        """`before` is the first of the cases' moments that is later than each event."""
+        if keys.null_count == len(keys) or not len(self._keys):
+            return
+        key = places(keys, self._keys)
+        step = np.searchsorted(self._questions, key * self._width + before).clip(max=len(self._key) - 1)
+        heard = (self._key[step] == key) & (self._questions[step] % self._width >= before) & (key < len(self._keys))
+        rows = np.flatnonzero(heard)
+        step = step[rows]
+        for name, values in tallies.items():
+            (np.add if TALLIES[name] == "sum" else np.maximum).at(self._steps[name], step, values[rows])
+
+    def totals(self) -> dict[str, pa.Array]:
+        """For each case."""
+        sums = [name for name, how in TALLIES.items() if how == "sum"]
+        added = recurrence(1.0 * (np.diff(self._key, prepend=-1) == 0), np.array([self._steps[name] for name in sums]))
+        found = {name: pa.array(values[self._of_case]) for name, values in zip(sums, added, strict=True)}
+        for name in _MAXIMA:
+            latest = running_max(self._key, self._steps[name])[self._of_case]
+            found[name] = pa.array(latest, mask=latest == _NEVER)
+        return found
+
+
+def _given(events: pa.RecordBatch) -> dict[str, npt.NDArray[Any]]:
+    """The tallies to which some of the events add."""
+    return {
+        name: events[name].fill_null(0 if how == "sum" else _NEVER).to_numpy()
+        for name, how in TALLIES.items()
+        if events[name].null_count < len(events)
+    }
 
 
 def totals(active: str, now_us: int | str, families: Collection[str] = FAMILIES) -> str:
@@ -224,26 +260,35 @@ def _code(family: str) -> int:
     return list(FAMILIES).index(family)
 
 
+def _moments(active: str) -> Iterator[str]:
+    """SQL for the endings and for the starts, each with a column for every family's key."""
+    for us, kind, keys in _MOMENTS:
+        filed = ", ".join(f"{keys.get(family, 'cast(null as varchar)')} as {family}_key" for family in FAMILIES)
+        yield f"select {filed}, {us} as us, {kind} as kind, began from {active} where {us} is not null"
+
+
 def _events(active: str, families: Collection[str] = FAMILIES) -> str:
-    """SQL for a row per family and start or ending. A task runs one attempt at a time, so its starts say nothing."""
-
-    def rows(family: str, us: str, kind: str, where: str = "true") -> str:
-        return f"""select {_code(family)} as family, {family}_key as key, {us} as us, {kind} as kind, began
-                   from {active} where {us} is not null and {family}_key is not null and {where}"""
-
-    # Most tasks finish and are never seen again; leaving those endings out keeps the tallies small.
-    ends = [rows(name, "end_us", "kind", f"kind <> {_FINISHED}" if name == "task" else "true") for name in families]
-    starts = [rows(name, "start_us", str(_START)) for name in ("job", "program", "request", "user") if name in families]
-    return " union all ".join(ends + starts)
+    """SQL for a row per family and start or ending."""
+    return " union all ".join(
+        f"""select {_code(family)} as family, {key} as key, {us} as us, {kind} as kind, began
+            from {active} where {us} is not null and {key} is not null"""
+        for us, kind, keys in _MOMENTS
+        for family, key in keys.items()
+        if family in families
+    )
 
 
-def _tallied(middle_us: int | str) -> str:
+def _values(middle_us: int | str) -> dict[str, str]:
+    """SQL for what an event adds to each tally."""
     fading = {
         name: f"case when {test} then exp((us - {middle_us}) / cast({fade} as double)) end"
         for name, (test, fade) in _FADING.items()
     }
-    sums = (f"sum(cast({value} as double)) as {name}" for name, value in (_SUMS | fading).items())
-    return ", ".join([*sums, *(f"max({value}) as {name}" for name, value in _MAXIMA.items())])
+    return {name: f"cast({value} as double)" for name, value in (_SUMS | fading).items()} | _MAXIMA
+
+
+def _tallied(middle_us: int | str) -> str:
+    return ", ".join(f"{TALLIES[name]}({value}) as {name}" for name, value in _values(middle_us).items())
 
 
 def _faded(value: str, tally: str, from_us: int, to_us: int | str) -> str:

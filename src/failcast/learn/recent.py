@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from failcast.engine.base import Relation
@@ -19,6 +18,7 @@ from failcast.engine.sql import SECOND, key_of
 from failcast.learn.cases import JUDGED, REQUEST, attempt_times
 from failcast.learn.constants import BURST, HALF_LIVES
 from failcast.learn.history import Slice, temporary
+from failcast.learn.running import Floats, Integers, places, recurrence
 from failcast.trace.programs import OWNED_BY
 from failcast.trace.trace import Trace
 
@@ -50,19 +50,15 @@ STATES = (
     *("outstanding", "streak", "cancelled", "burst", "seen_today", "failed_today", "submitted_at", "judged_at"),
 )
 MOMENT_WIDTH = 1 + len(_COUNTS)
-_FOUND = pa.schema({"ask": pa.int64()} | dict.fromkeys(STATES, pa.float64()))
-_CARRIED, _ASK, _EVENT = range(3)
-
-Floats = npt.NDArray[np.float64]
+_FILED = ", ".join(f"{key} as {family}_key" for family, key in KEYS.items())
 
 
 def events(trace: Trace, span: Slice) -> str:
     """SQL for a row for each submission and each ending in the slice, with its keys and `_COUNTS`."""
-    keys = ", ".join(f"{key} as {family}_key" for family, key in KEYS.items())
 
     def rows(us: str, counts: dict[str, str]) -> str:
         values = ", ".join(f"cast(coalesce({counts.get(name, '0')}, 0) as double) as n_{name}" for name in _COUNTS)
-        return f"select {keys}, {us} as us, {values} from ({attempt_times(trace)}) l where {span.holds(us)}"
+        return f"select {_FILED}, {us} as us, {values} from ({attempt_times(trace)}) l where {span.holds(us)}"
 
     judged = {name: f"case when {JUDGED} then {value} end" for name, value in _AVERAGED.items()}
     submissions = rows("coalesce(submit_us, running_us)", {"submitted": "1"})
@@ -80,16 +76,20 @@ class Recent:
         """Adds a slice's `events`."""
         file = self._folder / f"{span.end_us}.parquet"
         with ExitStack() as stack:
-            carried = self._carried(trace, stack)
-            keys = _by_family(happened) + (f" union all select family, key from {carried}" if carried else "")
-            numbered = f"""
-                select cast(row_number() over (order by family, key) as bigint) as ask, family, key,
-                       cast({span.end_us} as bigint) as at_us
-                from (select distinct family, key from ({keys}) k) d"""
-            asks = stack.enter_context(temporary(trace, numbered))
-            stack.callback(trace.drop, found := _states(trace, happened, carried, f"select * from {asks}"))
-            states = f"select family, key, at_us as us, {', '.join(STATES)} from {asks} a join {found} f using (ask)"
-            trace.engine.write(states, file)
+            carried, parts = self._carried(trace, stack), []
+            past = _Past(trace, happened)
+            for place, family in enumerate(KEYS):
+                keys = past.keys(family)
+                states = past.states(
+                    family, keys, np.full(len(keys), span.end_us), _kept(trace, carried, family, happened)
+                )
+                changed = stack.enter_context(temporary(trace, pa.table({"key": keys} | states)))
+                parts.append(f"select {place} as family, cast({span.end_us} as bigint) as us, * from {changed}")
+            sql = " union all ".join(parts)
+            if carried:
+                sql = f"""with changed as ({sql}) select * from changed union all select * from {carried} c
+                          where not exists (select 1 from changed d where d.family = c.family and d.key = c.key)"""
+            trace.engine.write(sql, file)
         if self._file:
             remove(self._file)
         self._file = file
@@ -97,25 +97,75 @@ class Recent:
     @contextmanager
     def look_up(self, trace: Trace, _: Slice, happened: Relation, cases: Relation) -> Iterator[str]:
         """SQL for the cases with a column `FAMILY_STATE` for each state as it stood just before their moments."""
-        asks = " union all ".join(
-            f"select n * {len(KEYS)} + {place} as ask, {place} as family, {key} as key, at_us from {cases}"
-            for place, key in enumerate(KEYS.values())
-        )
+        with temporary(trace, self._states(trace, happened, cases)) as found:
+            yield f"select * from {cases} c join {found} f using (n)"
+
+    def _states(self, trace: Trace, happened: Relation, cases: Relation) -> pa.Table:
+        asks = f"select n, at_us, {_FILED} from {cases}"
+        asked, past = trace.query(asks), _Past(trace, happened)
+        found = {"n": asked["n"]}
         with ExitStack() as stack:
-            stack.callback(trace.drop, found := _states(trace, happened, self._carried(trace, stack), asks))
-            columns = (f"coalesce(s_{family}.{name}, 0) as {family}_{name}" for family in KEYS for name in STATES)
-            joins = (
-                f"""left join (select *, ask // {len(KEYS)} as n from {found} where ask % {len(KEYS)} = {place})
-                    s_{family} on c.n = s_{family}.n"""
-                for place, family in enumerate(KEYS)
-            )
-            yield f"select c.*, {', '.join(columns)} from {cases} c {' '.join(joins)}"
+            carried = self._carried(trace, stack)
+            for family in KEYS:
+                kept = _kept(trace, carried, family, f"({asks}) a")
+                states = past.states(family, asked[f"{family}_key"], asked["at_us"].to_numpy(), kept)
+                found |= {f"{family}_{name}": values for name, values in states.items()}
+        return pa.table(found)
 
     def _carried(self, trace: Trace, stack: ExitStack) -> Relation | None:
         if self._file is None:
             return None
         stack.callback(trace.drop, carried := trace.engine.read_parquet([self._file]))
         return carried
+
+
+def _kept(trace: Trace, carried: Relation | None, family: str, wanted: str) -> pa.Table | None:
+    """The carried states of the family's keys among some rows."""
+    if carried is None:
+        return None
+    place = list(KEYS).index(family)
+    return trace.query(f"select * from {carried} where family = {place} and key in (select {family}_key from {wanted})")
+
+
+class _Past:
+    """A slice's `events`. Those of one key and moment count as one step, so their order does not matter."""
+
+    def __init__(self, trace: Trace, happened: Relation) -> None:
+        batches = list(trace.batches(f"select * from {happened}"))
+        self._events = pa.Table.from_batches(batches) if batches else trace.query(f"select * from {happened}")
+        self._times, self._time = np.unique(self._events["us"].to_numpy(), return_inverse=True)
+        self._counts = {name: self._events[f"n_{name}"].to_numpy() for name in _COUNTS}
+
+    def keys(self, family: str) -> pa.Array:
+        return self._events[f"{family}_key"].unique().drop_null()
+
+    def states(
+        self, family: str, keys: pa.Array | pa.ChunkedArray, at_us: Integers, kept: pa.Table | None
+    ) -> dict[str, Floats]:
+        """The `STATES` of each key just before its moment."""
+        known, width = keys.unique().drop_null(), len(self._times) + 1
+        key = places(self._events[f"{family}_key"], known)
+        rows = np.flatnonzero(key < len(known))
+        # Each key opens with a step of its own, which holds what was carried. The last is for cases that have no key.
+        openings = np.arange(len(known) + 1) * width
+        moments, step = np.unique(np.append(key[rows] * width + self._time[rows] + 1, openings), return_inverse=True)
+        goes_on, us = moments % width > 0, np.append(0, self._times)[moments % width]
+        if kept is not None:
+            restored = step[len(rows) + places(kept["key"], known)]
+            us[restored] = kept["us"].to_numpy()
+        counts = {name: np.bincount(step[: len(rows)], each[rows], len(us)) for name, each in self._counts.items()}
+        steps = _steps(counts, us / SECOND, np.diff(us, prepend=0).clip(0) / SECOND)
+
+        last = np.searchsorted(moments, places(keys, known) * width + np.searchsorted(self._times, at_us), "right") - 1
+        nothing = np.zeros(len(at_us))
+        waits = _steps(dict.fromkeys(_COUNTS, nothing), nothing, (at_us - us[last]).clip(0) / SECOND)
+        found: dict[str, Floats] = {}
+        for (keep, adds), (left, _) in zip(steps, waits, strict=True):
+            added = np.array(list(adds.values()), np.float64)
+            if kept is not None:
+                added[:, restored] = [kept[name].to_numpy() for name in adds]
+            found |= zip(adds, left * recurrence(keep * goes_on, added).take(last, axis=1), strict=True)
+        return {name: found[name] for name in STATES}
 
 
 def moments(happened: str) -> str:
@@ -131,9 +181,9 @@ def after(states: Floats, since_us: float, steps: Floats) -> Floats:
     us, counts = steps[:, 0], dict(zip(_COUNTS, steps[:, 1:].T, strict=True))
     states = states.copy()
     for keep, adds in _steps(counts, us / SECOND, np.diff(us, prepend=since_us) / SECOND):
-        places = [STATES.index(name) for name in adds]
+        own = [STATES.index(name) for name in adds]
         left = np.append(np.cumprod(keep[::-1])[::-1], 1)
-        states[places] = left[0] * states[places] + np.array(list(adds.values())) @ left[1:]
+        states[own] = left[0] * states[own] + np.array(list(adds.values())) @ left[1:]
     return states
 
 
@@ -143,44 +193,6 @@ def _by_family(happened: str, *columns: str) -> str:
             where {family}_key is not null"""
         for place, family in enumerate(KEYS)
     )
-
-
-def _states(trace: Trace, happened: Relation, carried: Relation | None, asks: str) -> Relation:
-    """The events of one moment count as one step, so their order does not matter."""
-    counts = [f"n_{name}" for name in _COUNTS]
-    none = ", ".join("0" for _ in counts)
-    before = f"""union all select id, us, {_CARRIED}, null, {none}, [{", ".join(STATES)}]
-                 from {carried} c join ids using (family, key)"""
-    steps = f"""
-        with asks as ({asks}), ids as (select family, key, min(ask) as id from asks group by family, key)
-        select id, us, {_EVENT} as kind, cast(null as bigint) as ask, {", ".join(f"sum({n}) as {n}" for n in counts)},
-               cast(null as double[]) as carried
-        from ({_by_family(happened, "us", *counts)}) e join ids using (family, key) group by id, us
-        union all select id, at_us, {_ASK}, ask, {none}, null from asks join ids using (family, key)
-        {before if carried else ""}"""
-    return trace.scan(steps, "id, us, kind", _follow, _FOUND, by="id")
-
-
-def _follow(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    last_id, last_us, last = -1, 0, np.zeros(len(STATES))
-    for batch in filter(len, batches):
-        key, us, kind = (batch[name].to_numpy() for name in ("id", "us", "kind"))
-        goes_on = np.diff(key, prepend=last_id) == 0
-        waited = np.diff(us, prepend=last_us) * goes_on / SECOND
-        steps = _steps({name: batch[f"n_{name}"].to_numpy() for name in _COUNTS}, us / SECOND, waited)
-        carried = batch["carried"].flatten().to_numpy().reshape(-1, len(STATES))
-        asked, restored = kind == _ASK, kind == _CARRIED
-        found: dict[str, Floats] = {}
-        for keep, adds in steps:
-            places = [STATES.index(name) for name in adds]
-            added = np.array(list(adds.values()), np.float64).T
-            added[restored] = carried[:, places]
-            added[0] += keep[0] * goes_on[0] * last[places]
-            states = _recurrence(keep * goes_on, added)
-            last[places] = states[-1]
-            found |= dict(zip(adds, states[asked].T, strict=True))
-        last_id, last_us = key[-1], us[-1]
-        yield pa.record_batch([batch["ask"].filter(asked), *(found[name] for name in STATES)], schema=_FOUND)
 
 
 def _steps(counts: dict[str, Floats], now: Floats, waited: Floats) -> Iterator[tuple[Floats, dict[str, Floats]]]:
@@ -198,13 +210,3 @@ def _steps(counts: dict[str, Floats], now: Floats, waited: Floats) -> Iterator[t
     yield np.exp(-waited / 86400), {"seen_today": seen, "failed_today": failed}
     yield 1.0 * (submitted == 0), {"submitted_at": now * (submitted > 0)}
     yield 1.0 * (seen == 0), {"judged_at": now * (seen > 0)}
-
-
-def _recurrence(keep: Floats, added: Floats) -> Floats:
-    """Solves `state[i] = keep[i] * state[i - 1] + added[i]`, which is a bidiagonal system, at compiled speed."""
-    from scipy.linalg.lapack import dtbtrs
-
-    bands = np.ones((2, len(keep)), order="F")
-    bands[1, :-1] = -keep[1:]
-    states: Floats = dtbtrs(bands, added, uplo="L", diag="U", overwrite_b=True)[0]
-    return states
