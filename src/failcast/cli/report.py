@@ -11,6 +11,7 @@ import typer
 
 from failcast import api, words
 from failcast.cli.options import takes_source
+from failcast.cli.startup import start_lightly
 from failcast.config import Config, check_zone
 from failcast.engine.files import check_writable
 from failcast.report.terminal import say
@@ -43,6 +44,7 @@ def report(
     ] = False,
 ) -> None:
     """Show what failures cost, why they happen and what to do."""
+    start_lightly(loading["engine"])
     check_writable(output)
     zone = loading["timezone"]
     check_zone(zone, "--timezone")
@@ -70,6 +72,7 @@ def ask_around(loading: dict[str, Any], since: str | None, until: str | None) ->
 @commands.command()
 def demo(output: Folder = DEFAULT_FOLDER) -> None:
     """Run the report on a simulated GPU cluster."""
+    start_lightly()
     from failcast.report.assembly import build_report
     from failcast.simulator.demo import simulate
 

@@ -1,21 +1,28 @@
-"""For short commands that someone is waiting for, most of whose time goes on imports."""
+"""Spares a command the imports that it has no use for, on which most of a short one's time would go."""
 
 import atexit
 import gc
 import os
 import sys
 
+from failcast import defaults
 
-class _NoPandas:
+_OBJECTS_PER_COLLECTION = 100_000
+
+
+class _Absent:
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
+        if name in ("pandas", "sklearn"):
             raise ModuleNotFoundError(name=name)
 
 
-def start_lightly() -> None:
-    """Arrow imports pandas wherever it finds it. A process that already has Arrow is someone else's, and is left be."""
-    if "pyarrow" not in sys.modules:
-        sys.meta_path.insert(0, _NoPandas())
+def start_lightly(engine: str = defaults.ENGINE) -> None:
+    """Arrow imports pandas wherever it finds it, and XGBoost scikit-learn. Spark needs pandas.
+
+    A process that already has Arrow is someone else's, and is left be.
+    """
+    if engine == defaults.ENGINE and "pyarrow" not in sys.modules:
+        sys.meta_path.insert(0, _Absent())
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        gc.disable()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)

@@ -12,10 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from failcast.learn.rrl.conditions import binarised, of_category, of_number, quantile_cuts
-from failcast.learn.rrl.extraction import averaged, extract
+from failcast.learn.rrl.conditions import of_category, of_number, quantile_cuts
+from failcast.learn.rrl.extraction import averaged
 from failcast.learn.rrl.formulas import Condition, Floats
-from failcast.learn.rrl.network import Network, train
+from failcast.learn.rrl.training import Training
 
 
 class RRLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -65,13 +65,13 @@ class RRLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         conditions = self._conditions(x) if self.conditions is None else self.conditions
-        truths, classes = binarised(x, conditions), np.eye(len(self.classes_), dtype=np.float32)[codes]
-
+        training = Training(self.layers, self.steps, self.batch_size, self.learning_rate, self.l2, self.temperature)
         random = check_random_state(self.random_state)
         # The matrices are small: more threads only slow them, and change the order of their sums.
         with threadpool_limits(1, user_api="blas"):
-            networks = [self._trained(truths, classes, random) for _ in range(self.networks)]
-        self.rules_, self.bias_ = averaged([extract(network, conditions, x) for network in networks])
+            self.rules_, self.bias_ = averaged(
+                [training.rules(x, codes, conditions, random) for _ in range(self.networks)]
+            )
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -101,13 +101,6 @@ class RRLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def _trained(self, truths: Floats, classes: Floats, random: np.random.RandomState) -> Network:
-        network = Network.untrained(truths.shape[1], self.layers, classes.shape[1], self.temperature, random)
-        picks = (random.randint(len(truths), size=self.batch_size) for _ in range(self.steps))
-        rates = np.geomspace(self.learning_rate, self.learning_rate / 10, self.steps).tolist()
-        train(network, ((truths[rows], classes[rows]) for rows in picks), rates, self.l2)
-        return network
 
     def _conditions(self, x: Floats) -> list[Condition]:
         conditions = []

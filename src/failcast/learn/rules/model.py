@@ -26,8 +26,8 @@ from failcast.learn.constants import (
 from failcast.learn.examples import groups
 from failcast.learn.features import column
 from failcast.learn.predictor import rate_among
-from failcast.learn.rrl import RRLClassifier
 from failcast.learn.rrl.formulas import Clause, Condition, Flags, Floats, Formula, Word, conditions_of, joined
+from failcast.learn.rrl.training import Training
 from failcast.learn.rules.selection import Dataset, fit_logits, select, with_bias
 from failcast.learn.rules.variables import Variables
 
@@ -109,10 +109,10 @@ def _clauses(data: Dataset, tests: Sequence[Formula]) -> Iterator[Formula]:
     chances = data.weights / np.bincount(classes, data.weights)[classes]
     rows = np.random.RandomState(0).choice(len(chances), len(chances), p=chances / chances.sum())
     # The heavy penalty keeps its rules short. One network will do, since its rules are only candidates.
-    learner = RRLClassifier(
-        conditions=list(dict.fromkeys(conditions)), networks=1, steps=800, batch_size=64, l2=1e-3, learning_rate=0.02
-    )
-    learned = [rule.formula for rule in learner.fit(data.x[rows], data.failed[rows]).rules_]
+    training = Training(layers=(64,), steps=800, batch_size=64, learning_rate=0.02, l2=1e-3, temperature=0.1)
+    x = np.asfortranarray(data.x[rows], np.float64)
+    rules, _ = training.rules(x, classes[rows], list(dict.fromkeys(conditions)), np.random.RandomState(0))
+    learned = [rule.formula for rule in rules]
     for length in range(1, LONGEST_RULE + 1):
         for formula in learned:
             word = formula.word if isinstance(formula, Clause) else "and"

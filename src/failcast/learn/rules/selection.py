@@ -23,7 +23,9 @@ class Dataset:
 
     def covariances(self, truths: Floats) -> Floats:
         """Positive for a formula whose rows fail more often than the rest."""
-        return truths @ (self.weights * (self.failed - np.average(self.failed, weights=self.weights)))
+        excess = self.weights * (self.failed - np.average(self.failed, weights=self.weights))
+        # A matrix product would first copy all the truths as doubles.
+        return np.asarray(np.einsum("ij,j->i", truths, excess))
 
     def stable_covariances(self, truths: Floats) -> Floats:
         """The same, but zero unless it has that sign in the later half of the rows too."""
