@@ -9,6 +9,7 @@ from measure import DATA, FAILCAST, Cost, measure, print_table, released
 from sacct import endless_rows
 
 NODES, WIDE = 5_000, 4_000
+OPENS = datetime.fromisoformat("2025-01-01")
 
 
 def wide_log(path: Path) -> Path:
@@ -18,7 +19,7 @@ def wide_log(path: Path) -> Path:
         print("JobID|User|JobName|State|Submit|Start|End|AllocCPUS|NodeList", file=file)
         for job in range(10_000):
             width = WIDE if job % 20 == 0 else 1
-            first, start = draw.randint(1, NODES - width + 1), datetime(2025, 1, 1) + timedelta(minutes=4 * job)
+            first, start = draw.randint(1, NODES - width + 1), OPENS + timedelta(minutes=4 * job)
             times = (start, start, start + timedelta(seconds=draw.randint(10, 20_000)))
             who = f"u{draw.randrange(50)}|{draw.choice(('solve', 'mesh', 'train', 'plot'))}"
             state = "FAILED" if draw.random() < 1 / 6 else "COMPLETED"
