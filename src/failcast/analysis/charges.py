@@ -21,11 +21,10 @@ _FOREVER, _MINUTE = 2**62, 60 * 10**6
 _FAILED_AT = f"epoch_us({OVER_AT}) // {_MINUTE} * {_MINUTE}"
 
 
-@per_trace
 def is_hung(trace: Trace) -> str:
     """SQL for whether an attempt hit its time limit while doing nothing."""
     # Where no CPU time is gathered, every job shows none.
-    measured = bool(trace.rows(f"select 1 as found from {trace.attempts} where cpu_seconds > 0 limit 1"))
+    measured = trace.shows("cpu_seconds > 0")
     return f"""coalesce({lit(measured)} and cause = 'timeout' and elapsed >= {HUNG_SECONDS}
                         and cpu_seconds < {HUNG_CPUS} * elapsed, false)"""
 
@@ -86,13 +85,13 @@ def charges(trace: Trace) -> Relation:
 def outbreaks(trace: Trace) -> Outbreaks:
     """Having seen all of the trace's failures, to the minute."""
     found = Outbreaks()
-    for batch in (
-        trace.batches(f"""
+    for failure in (
+        trace.engine.tuples(f"""
         select distinct {_FAILED_AT} as us, coalesce({OWNED_BY}, '') as who, error_kind, error_signature
-        from {trace.attempts} where error_kind is not null and {FAULT} and {OVER_AT} is not null order by 1, 2, 3, 4""")
+        from {trace.attempts} where error_kind is not null and {FAULT} and {OVER_AT} is not null
+        order by 1, 2, 3, 4""")
     ):
-        for failure in zip(*batch.to_pydict().values(), strict=True):
-            found.add(*failure)
+        found.add(*failure)
     return found
 
 

@@ -88,9 +88,9 @@ def waste(trace: Trace) -> Waste:
 
 
 def unit(trace: Trace) -> str | None:
-    if not trace.knows("seconds_in_log"):
-        return None
-    return trace.units.compute if sized(trace) else RUN_HOURS
+    if sized(trace):
+        return trace.units.compute
+    return RUN_HOURS if trace.shows("seconds_in_log is not null") else None
 
 
 def size(trace: Trace) -> str:
@@ -98,11 +98,9 @@ def size(trace: Trace) -> str:
     return "cpus" if sized(trace) else "1"
 
 
-@per_trace
 def sized(trace: Trace) -> bool:
     """Whether any attempt has both a size and a run time. Otherwise, pricing by size would price nothing."""
-    one = f"select 1 as found from {trace.attempts} where cpus * seconds_in_log is not null limit 1"
-    return trace.knows("cpus") and bool(trace.rows(one))
+    return trace.shows("cpus is not null and seconds_in_log is not null")
 
 
 @per_trace

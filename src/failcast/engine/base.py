@@ -81,6 +81,11 @@ class Engine(ABC):
         """The whole result, which the caller knows to be small."""
         return _plain(self._query(sql))
 
+    def rows(self, sql: str) -> list[dict[str, Any]]:
+        """The same, as Python's values."""
+        rows: list[dict[str, Any]] = self.query(sql).to_pylist()
+        return rows
+
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """The result in order, a little at a time."""
         return map(_plain, self._batches(sql))

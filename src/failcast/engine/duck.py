@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +72,12 @@ class DuckEngine(Engine):
         with self._cursor() as cursor:
             yield from _result(cursor, sql).to_arrow_reader(BATCH_ROWS)
 
+    def rows(self, sql: str) -> list[dict[str, Any]]:
+        # Importing Arrow takes longer than all of a short command's queries.
+        with self._cursor() as cursor:
+            names = [name for name, *_ in cursor.execute(sql).description]
+            return [dict(zip(names, map(_plain, row), strict=True)) for row in cursor.fetchall()]
+
     def tuples(self, sql: str) -> list[tuple[Any, ...]]:
         with self._cursor() as cursor:
             return cursor.execute(sql).fetchall()
@@ -133,6 +140,13 @@ def _result(cursor: duckdb.DuckDBPyConnection, sql: str) -> duckdb.DuckDBPyRelat
     if (rows := cursor.sql(sql)) is None:
         raise EngineError("this SQL returns no rows: give a query, such as `select * from attempts limit 5`")
     return rows
+
+
+def _plain(value: Any) -> Any:
+    """With no decimals, as in `query`."""
+    if isinstance(value, Decimal):
+        return float(value) if value.as_tuple().exponent else int(value)
+    return value
 
 
 def _exactly(path: StorePath) -> str:

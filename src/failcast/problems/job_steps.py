@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from failcast.analysis.history.exit_codes import TELLING_SIGNALS, likely_codes
 from failcast.analysis.history.queries import program_trace
 from failcast.analysis.history.story import Attempt, Ending, NodeFailures, Story
 from failcast.analysis.nodes.suspects import suspect_nodes
+from failcast.analysis.retries.tries import fates, tries
 from failcast.analysis.sizing import Advice, Resource, advice_for
 from failcast.trace.causes import LIMIT_OF, NO_OUTPUT_FILE, OVER_STORAGE
 from failcast.trace.trace import Trace
@@ -102,7 +104,7 @@ Step = AvoidNode | StopLoop | ChangeRequest | Fix | Signalled | Compare | Blocke
 def next_steps(trace: Trace, story: Story, whole_site: bool = True) -> tuple[Step, ...]:
     """Those for the job's commonest trouble come first. Nodes are judged only by a log of the `whole_site`."""
     kin = program_trace(trace, story.program)
-    advice = advice_for(kin, [story.program])[story.program]
+    advice = cache(lambda: advice_for(kin, [story.program])[story.program])
     commonest: dict[str | None, Ending] = {}
     for end in story.endings:
         if end.outcome == "failed":
@@ -111,25 +113,28 @@ def next_steps(trace: Trace, story: Story, whole_site: bool = True) -> tuple[Ste
     steps: list[Step] = [*(_suspect_nodes(trace, story) if whole_site else ()), *_loop(kin, story)]
     for cause, end in commonest.items():
         if cause in LIMIT_OF:
-            steps.append(ChangeRequest(advice[LIMIT_OF[cause]], cause == "timeout" and story.totals.checkpoints > 0))
+            checkpointed = cause == "timeout" and story.totals.checkpoints > 0
+            steps.append(ChangeRequest(advice()[LIMIT_OF[cause]], checkpointed))
         elif cause not in _UNTOLD or commonest.keys() <= _UNTOLD:
             steps += [_diagnosis(trace, story, end), *_comparison(story)]
     for end in story.endings:
         if end.outcome == "finished" and end.cause:
-            steps += [ChangeRequest(advice["memory"])] if end.cause == "out_of_memory" else []
+            steps += [ChangeRequest(advice()["memory"])] if end.cause == "out_of_memory" else []
             steps.append("failed_step")
         elif end.outcome == "pending" and end.wait_reason:
             steps.append(Waiting(end.wait_reason))
     steps += _interruptions(story)
     if all(end.outcome == "finished" and not end.cause for end in story.endings):
-        steps += _smaller_requests(story.attempts[-1], advice)
+        steps += _smaller_requests(story.attempts[-1], advice())
     return tuple(step for place, step in enumerate(steps) if step not in steps[:place])
 
 
 def _suspect_nodes(trace: Trace, story: Story) -> Iterator[AvoidNode]:
-    if all(end.outcome != "failed" or end.cause in LIMIT_OF for end in story.endings):
+    if not story.nodes or all(end.outcome != "failed" or end.cause in LIMIT_OF for end in story.endings):
         return
-    small = trace.row(f"select count(*) as n from {trace.attempts}")["n"] <= QUICK_STUDY
+    # Jobs are fewer, and quicker to count.
+    counts = (trace.row(f"select count(*) as n from {table}")["n"] for table in (trace.jobs, trace.attempts))
+    small = all(count <= QUICK_STUDY for count in counts)
     doubtful = [there for there in story.nodes if small or _looks_bad(there)]
     first, last = story.totals.first_at, story.totals.last_at
     if doubtful and first and last:
@@ -146,15 +151,15 @@ def _looks_bad(there: NodeFailures) -> bool:
 
 
 def _loop(kin: Trace, story: Story) -> Iterator[StopLoop]:
-    if story.totals.failures < 2 or story.attempts[-1].outcome == "finished":
+    if story.totals.failures < 2 or story.attempts[-1].outcome == "finished" or not kin.start:
         return
-    from failcast.policy.loops.search import lacking, loops
+    looping = f"select job, task from ({fates(kin, tries(kin))}) f where {story.subject.condition} and fate = 'looping'"
+    if not kin.rows(f"{looping} limit 1"):
+        return
+    from failcast.policy.loops.search import alarms_of
 
-    if lacking(kin):
-        return
-    job, task = story.subject.job, story.subject.task
-    alarms = loops(kin).alarms.select(["job", "task", "fate"]).to_pylist()
-    if any(alarm["job"] == job and task in (None, alarm["task"]) and alarm["fate"] == "looping" for alarm in alarms):
+    alarmed = f"select job from {alarms_of(kin)} join ({looping}) l using (job, task) where shape <> 'resubmitted'"
+    if kin.rows(f"{alarmed} limit 1"):
         yield StopLoop(story.totals.failures)
 
 

@@ -52,6 +52,8 @@ class Trace:
     accounting: Accounting
     store: Path | None = None
     """The first store on this machine that it was loaded from."""
+    whole: Trace | None = None
+    """If it is only a program's part of a log, that log."""
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -82,12 +84,15 @@ class Trace:
         """Whether any attempt has a value in this column."""
         return bool(_known_columns(self)[column])
 
+    def shows(self, condition: str) -> bool:
+        """Whether any attempt of the whole log meets a condition. A part is asked first, since it is quicker."""
+        return _meets(self, condition) or bool(self.whole and self.whole.shows(condition))
+
     def query(self, sql: str) -> pa.Table:
         return self.engine.query(sql)
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = self.query(sql).to_pylist()
-        return rows
+        return self.engine.rows(sql)
 
     def row(self, sql: str) -> dict[str, Any]:
         [row] = self.rows(sql)
@@ -130,6 +135,11 @@ def per_trace(work: Callable[Concatenate[Trace, P], T]) -> Callable[Concatenate[
         return result
 
     return kept
+
+
+@per_trace
+def _meets(trace: Trace, condition: str) -> bool:
+    return bool(trace.rows(f"select 1 as found from {trace.attempts} where {condition} limit 1"))
 
 
 @per_trace

@@ -1,7 +1,7 @@
 """What an exit code in a log may have been."""
 
 from failcast.sources.profile import profile_of
-from failcast.trace.trace import Trace, per_trace
+from failcast.trace.trace import Trace
 
 TELLING_SIGNALS = (4, 6, 7, 8, 9, 11, 15)
 
@@ -12,9 +12,4 @@ _COMMON = (255, *(128 + signal for signal in TELLING_SIGNALS))
 def likely_codes(trace: Trace, code: int) -> tuple[int, ...]:
     """The code, and any common one that the scheduler prints in the same way."""
     others = [other for other in profile_of(trace.source).exit_codes(code) if other != code and other in _COMMON]
-    return (code, *others) if others and not _prints_whole_codes(trace) else (code,)
-
-
-@per_trace
-def _prints_whole_codes(trace: Trace) -> bool:
-    return bool(trace.rows(f"select job from {trace.attempts} where exit_code >= 128 limit 1"))
+    return (code, *others) if others and not trace.shows("exit_code >= 128") else (code,)

@@ -26,6 +26,11 @@ class Subject:
     namesakes: tuple[str, ...]
     """Other jobs that have had this id."""
 
+    @property
+    def condition(self) -> str:
+        """SQL for whether a row is of this job or task."""
+        return f"job = {lit(self.job)}" + ("" if self.task is None else f" and task = {lit(self.task)}")
+
 
 def find_job(trace: Trace, text: str) -> Subject:
     """Takes `12`, `12_1`, `12+0`, `12[1]`, `12.batch`, `12@2026-03-01`, `namespace/name`, `name` or `job/task`."""
@@ -61,7 +66,8 @@ def _holders(trace: Trace, job: str) -> list[str]:
     """The jobs that have had this id, the latest first. A namespace may be left out where only one fits."""
     bare = re.sub(_REUSE, "", job)
     rows = trace.rows(f"""
-        select job from (select job, split_part(job, '@', 1) as id from {trace.jobs}) j
+        select job from (select job, split_part(job, '@', 1) as id from {trace.jobs}
+                         where contains(job, {lit(job.partition("@")[0])})) j
         where job = {lit(job)} or id = {lit(bare)} or right(id, {len(bare) + 1}) = {lit("/" + bare)}
         order by job desc limit 1000""")
     holders = [row["job"] for row in rows]

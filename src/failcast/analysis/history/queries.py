@@ -1,6 +1,6 @@
 """Reads a job's story from a trace."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 
 from failcast.analysis.cost import priced, unit
@@ -20,6 +20,7 @@ FEW = 5
 AROUND = timedelta(days=1)
 
 _ATTEMPT = ", ".join(field.name for field in fields(Attempt))
+_RUN = [field.name for field in fields(Run)]
 _WORST_FIRST = ("running", "pending", "failed", "lost", "killed", "evicted", "finished")
 _GRAVITY = "case outcome " + " ".join(f"when '{word}' then {n}" for n, word in enumerate(_WORST_FIRST)) + " else 9 end"
 _FAULT = f"({FAULT} or cause = 'node_failure')"
@@ -28,66 +29,70 @@ _FAULT = f"({FAULT} or cause = 'node_failure')"
 @per_trace
 def program_trace(trace: Trace, program: str) -> Trace:
     """One program's part of a log, which is quick to analyse however large the rest is."""
-    attempts = trace.table(f"select * from {trace.attempts} where program = {lit(program)}")
-    views = {"attempts": f"select * from {attempts}"}
+    tables = {"attempts": trace.table(f"select * from {trace.attempts} where program = {lit(program)}")}
     if trace.has("usage"):
-        views["usage"] = f"select * from {trace.tables['usage']} where job in (select job from {attempts})"
-    return trace.altered(views)
+        jobs = f"select job from {tables['attempts']}"
+        tables["usage"] = trace.view(f"select * from {trace.tables['usage']} where job in ({jobs})")
+    return replace(trace, tables=trace.tables | tables, whole=trace)
 
 
 def read_story(trace: Trace, subject: Subject) -> Story:
     job = lit(subject.job)
-    owner = trace.row(f'select "user", account, name, program, cluster from {trace.jobs} where job = {job}')
-    measured = with_usage(program_trace(trace, owner["program"]))
-    is_own = f"job = {job}" + ("" if subject.task is None else f" and task = {lit(subject.task)}")
-    kin = trace.view(
-        f"select * from {measured} where job = {job} or cluster is not distinct from {lit(owner['cluster'])}"
-    )
-    own = trace.table(f"select * from {kin} where {is_own}")
+    owner = trace.row(f"""
+        select "user", account, name, program, cluster, parent, dependencies from {trace.jobs} where job = {job}""")
+    upstream = [name for name in (owner.pop("parent"), *(owner.pop("dependencies") or ())) if name]
+    program = program_trace(trace, owner["program"])
+    kin = f"""(select * from {with_usage(program)}
+               where job = {job} or cluster is not distinct from {lit(owner["cluster"])}) kin"""
+    own = trace.table(f"select * from {kin} where {subject.condition}")
+    tasks = trace.table(_latest(kin))
     try:
-        totals = _totals(trace, is_own)
+        totals = _totals(program, subject.condition)
         nodes, failure_nodes = _nodes(trace, own, job, totals)
-        tasks = _latest(f"select * from {kin} where job = {job}")
+        earlier, later = _other_runs(trace, tasks, job)
         return Story(
             subject=subject,
             **owner,
             totals=totals,
             endings=_endings(trace, own),
             attempts=_attempts(trace, own, totals),
-            tasks=_tally(trace, tasks),
-            failed_tasks=_failed_tasks(trace, tasks),
+            tasks=_tally(trace, tasks, job),
+            failed_tasks=_failed_tasks(trace, tasks, job),
             time=_use(trace, own, "elapsed", "time_limit"),
             memory=_use(trace, own, "peak_memory", "memory"),
             cpus=_use(trace, own, "mean_cpus", "cpus"),
             nodes=nodes,
             failure_nodes=failure_nodes,
-            upstream=_upstream(trace, job),
-            earlier=_runs(trace, kin, job, before=True),
-            later=_runs(trace, kin, job, before=False),
+            upstream=_upstream(trace, upstream) if upstream else (),
+            earlier=earlier,
+            later=later,
             nearest_success=_nearest_success(trace, kin, job, totals),
         )
     finally:
-        trace.drop(own, kin)
+        trace.drop(own, tasks)
 
 
 def _latest(attempts: str) -> str:
+    """SQL for each task's latest attempt, with the time at which its job began."""
     return f"""
-        select * from (select *, row_number() over (partition by job, task order by attempt desc) as recency,
-                              min({BEGUN_AT}) over (partition by job) as first_at
-                       from ({attempts}) a) ranked
+        select job, task, first_at, outcome, cause, elapsed
+        from (select job, task, outcome, cause, elapsed, min({BEGUN_AT}) over (partition by job) as first_at,
+                     row_number() over (partition by job, task order by attempt desc) as recency
+              from {attempts}) ranked
         where recency = 1"""
 
 
-def _as_runs(attempts: str) -> str:
+def _as_runs(tasks: str) -> str:
     return f"""
         select job, first_at, outcome, cause, elapsed
         from (select *, row_number() over (partition by job order by {_GRAVITY}, elapsed desc, task) as gravity
-              from ({_latest(attempts)}) l) ranked
+              from {tasks}) ranked
         where gravity = 1"""
 
 
-def _tally(trace: Trace, rows: str) -> dict[str | None, int]:
-    counts = trace.rows(f"select outcome, count(*) as n from ({rows}) r group by outcome order by n desc, outcome")
+def _tally(trace: Trace, tasks: Relation, job: str) -> dict[str | None, int]:
+    counts = trace.rows(f"""
+        select outcome, count(*) as n from {tasks} where job = {job} group by outcome order by n desc, outcome""")
     return {row["outcome"]: row["n"] for row in counts}
 
 
@@ -129,10 +134,10 @@ def _attempts(trace: Trace, own: Relation, totals: Totals) -> tuple[Attempt, ...
     )
 
 
-def _failed_tasks(trace: Trace, tasks: str) -> tuple[str, ...]:
+def _failed_tasks(trace: Trace, tasks: Relation, job: str) -> tuple[str, ...]:
     rows = trace.rows(f"""
-        select task from ({tasks}) l
-        where outcome = 'failed' order by length(task), task limit {MOST_ATTEMPTS}""")
+        select task from {tasks} where job = {job} and outcome = 'failed'
+        order by length(task), task limit {MOST_ATTEMPTS}""")
     return tuple(row["task"] for row in rows)
 
 
@@ -162,42 +167,47 @@ def _neighbours(
     trace: Trace, job: str, nodes: list[str], first: datetime, last: datetime
 ) -> dict[str, tuple[int, int, float | None]]:
     """For each node, the other jobs that ended there, how many of them failed, and the share that did elsewhere."""
+    days = f"between {lit(first - AROUND)} and {lit(last + AROUND)}"
+    # The test of `ended_at` repeats the next, in a form that lets the engine skip the parts of other days.
     rows = trace.rows(f"""
         select * from (
             select *, (sum(failed) over () - failed) / nullif(sum(jobs) over () - jobs, 0) as usual from (
                 select node, count(distinct job) as jobs, count(distinct case when {_FAULT} then job end) as failed
                 from (select unnest({TRIED_NODES}) as node, job, outcome, cause from {trace.attempts}
                       where job <> {job} and ({_FAULT} or outcome = 'finished')
-                        and {OVER_AT} between {lit(first - AROUND)} and {lit(last + AROUND)}) placed
+                        and (ended_at is null or ended_at {days}) and {OVER_AT} {days}) placed
                 group by node) counted) compared
         where node in ({lits(nodes)})""")
     return {row["node"]: (row["jobs"], row["failed"], row["usual"]) for row in rows}
 
 
-def _upstream(trace: Trace, job: str) -> tuple[Run, ...]:
-    links = trace.row(f"select parent, dependencies from {trace.jobs} where job = {job}")
-    jobs = [name for name in (links["parent"], *(links["dependencies"] or ())) if name]
-    if not jobs:
-        return ()
-    runs = _as_runs(f"select * from {trace.attempts} where job in ({lits(jobs)})")
+def _upstream(trace: Trace, jobs: list[str]) -> tuple[Run, ...]:
+    tasks = _latest(f"(select * from {trace.attempts} where job in ({lits(jobs)})) a")
+    runs = _as_runs(f"({tasks}) tasks")
     return tuple(Run(**row) for row in trace.rows(f"select * from ({runs}) r order by {_GRAVITY}, job limit {FEW}"))
 
 
-def _runs(trace: Trace, kin: Relation, job: str, *, before: bool) -> Runs:
-    """The program's runs on one side of the job. Ids give the order where times do not."""
-    ordered = f"""
-        with ordered as (
-            select *, row_number() over (order by first_at nulls first, length(job), job) as place
-            from ({_as_runs(f"select * from {kin}")}) r
-        )
-        select * from ordered where place {"<" if before else ">"} (select min(place) from ordered where job = {job})"""
-    nearest = trace.rows(f"""
-        select job, first_at, outcome, cause, elapsed from ({ordered}) o
-        order by place {"desc" if before else "asc"} limit {FEW}""")
-    return Runs(_tally(trace, ordered), tuple(Run(**row) for row in (nearest[::-1] if before else nearest)))
+def _other_runs(trace: Trace, tasks: Relation, job: str) -> tuple[Runs, Runs]:
+    """The program's runs before the job, and after it. Ids give the order where times do not."""
+    runs = trace.table(f"""
+        select *, place - max(case when job = {job} then place end) over () as away
+        from (select *, row_number() over (order by first_at nulls first, length(job), job) as place
+              from ({_as_runs(tasks)}) r) ordered""")
+    counts = trace.rows(f"""
+        select away > 0 as later, outcome, count(*) as n from {runs} where away <> 0
+        group by 1, 2 order by n desc, outcome""")
+    nearest = trace.rows(f"select * from {runs} where abs(away) between 1 and {FEW} order by away")
+    trace.drop(runs)
+
+    def side(later: bool) -> Runs:
+        own = ({name: row[name] for name in _RUN} for row in nearest if (row["away"] > 0) == later)
+        outcomes = {row["outcome"]: row["n"] for row in counts if row["later"] == later}
+        return Runs(outcomes, tuple(Run(**row) for row in own))
+
+    return side(later=False), side(later=True)
 
 
-def _nearest_success(trace: Trace, kin: Relation, job: str, totals: Totals) -> Attempt | None:
+def _nearest_success(trace: Trace, kin: str, job: str, totals: Totals) -> Attempt | None:
     rows = trace.rows(f"""
         select {_ATTEMPT} from {kin} where outcome = 'finished' and job <> {job}
         order by abs(epoch_us({BEGUN_AT}) - {micros(totals.first_at) if totals.first_at else 0}), job, task, attempt

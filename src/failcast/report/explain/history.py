@@ -201,7 +201,7 @@ def _notes(trace: Trace, story: Story) -> Iterator[str]:
     if namesakes := story.subject.namesakes:
         yield f"This id was also given to another job: see --job {', '.join(namesakes[:FEW])}."
     if not story.memory and any(attempt.ran for attempt in story.attempts):
-        how = "" if trace.has("usage") or trace.knows("max_memory") else f": {remedy(trace, 'usage')}"
+        how = "" if trace.has("usage") or trace.shows("max_memory is not null") else f": {remedy(trace, 'usage')}"
         yield f"The log does not say how much memory it used{how}."
     yield from peak_note(in_focus(story)[-1])
     if trace.end:
