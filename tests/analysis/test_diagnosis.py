@@ -7,7 +7,7 @@ import os
 import random
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import failcast
 from failcast.analysis.diagnosis import reading

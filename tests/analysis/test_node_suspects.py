@@ -4,7 +4,7 @@ import random
 import runpy
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import failcast
 from failcast.cli.app import app

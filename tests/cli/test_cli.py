@@ -28,7 +28,7 @@ def test_help_needs_no_heavy_import():
         [sys.executable, "-X", "importtime", "-m", "failcast", "--help"], capture_output=True, text=True, check=True
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"duckdb", "pyarrow", "numpy", "scipy", "sklearn", "xgboost", "jinja2", "fastapi"}
 
 

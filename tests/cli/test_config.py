@@ -1,5 +1,5 @@
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from failcast import FailcastError, config
 from failcast.cli.app import app

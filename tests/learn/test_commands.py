@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import failcast
 from failcast.cli.app import app

@@ -10,11 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from click.testing import CliRunner
 from starlette.responses import PlainTextResponse
-from typer.testing import CliRunner
 
 import failcast as api
-from failcast.cli.live import commands
+from failcast.cli.app import app
 from failcast.live.service import runner
 from failcast.live.settings import Settings, stored_token
 from failcast.live.web.guard import LARGEST_BODY, Guard
@@ -224,7 +224,7 @@ def test_a_given_token_is_neither_printed_nor_stored_and_has_its_own_cookie(serv
 
 def test_bad_options_are_refused_in_one_line(service, tmp_path):
     def refusal(*arguments, store=tmp_path / "store"):
-        error = CliRunner().invoke(commands, [*map(str, arguments), "--store", str(store)]).exception
+        error = CliRunner().invoke(app, [*map(str, arguments), "--store", str(store)]).exception
         assert isinstance(error, api.FailcastError)
         return str(error)
 

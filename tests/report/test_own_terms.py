@@ -6,7 +6,7 @@ from email import message_from_bytes, policy
 from typing import get_args
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from failcast.cli.app import app
 from failcast.engine.duck import DuckEngine

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import failcast as api
 from failcast.cli.app import app

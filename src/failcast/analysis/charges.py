@@ -85,12 +85,10 @@ def charges(trace: Trace) -> Relation:
 def outbreaks(trace: Trace) -> Outbreaks:
     """Having seen all of the trace's failures, to the minute."""
     found = Outbreaks()
-    for failure in (
-        trace.engine.tuples(f"""
+    for failure in trace.engine.tuples(f"""
         select distinct {_FAILED_AT} as us, coalesce({OWNED_BY}, '') as who, error_kind, error_signature
         from {trace.attempts} where error_kind is not null and {FAULT} and {OVER_AT} is not null
-        order by 1, 2, 3, 4""")
-    ):
+        order by 1, 2, 3, 4"""):
         found.add(*failure)
     return found
 

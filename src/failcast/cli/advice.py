@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from failcast import api
+from failcast.cli.commands import command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, takes_source, takes_trace
-from failcast.cli.startup import start_lightly
+from failcast.cli.options import output_option, takes_source, takes_trace
 from failcast.config import Config
 from failcast.errors import FailcastError
 from failcast.report.terminal import label_simulated, show
@@ -19,26 +17,17 @@ from failcast.report.terminal import label_simulated, show
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
-commands = typer.Typer()
 
-
-@commands.command()
 @takes_source
-def explain(
-    loading: dict[str, Any],
-    config: Config,
-    job: Annotated[
-        str | None, typer.Option(metavar="ID", help="A job in SOURCE, such as 12345, or a task, such as 12345_7.")
-    ] = None,
-) -> None:
+@command
+@option("--job", "ID", "A job in SOURCE, such as 12345, or a task, such as 12345_7.")
+def explain(loading: dict[str, Any], config: Config, job: str | None) -> None:
     """Say why a job failed and what to change.
 
     `failcast explain 4812949` asks the scheduler here, and reads the job's output. On Kubernetes, name a pod or a Job.
 
     `failcast explain SOURCE --job 4812949` tells its whole story from a log, in text fit for a ticket.
     """
-    if loading["engine"] == "duckdb":
-        start_lightly()
     if job is not None:
         with api.load(**loading) as trace:
             show(api.explain(trace, job).blocks)
@@ -53,9 +42,10 @@ def explain(
     show(api.explain(name, patterns=config.patterns, read_output=config.read_output).blocks)
 
 
-@commands.command()
 @takes_trace
-def scheduling(trace: Trace, output: Output = None) -> None:
+@command
+@output_option
+def scheduling(trace: Trace, output: Path | None) -> None:
     """Set run time and rescheduling against machine shape, constraints and priority."""
     from failcast.report.sections.scheduling import sections
 

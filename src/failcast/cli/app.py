@@ -3,77 +3,66 @@
 import os
 import signal
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
-from failcast.cli import (
-    advice,
-    check,
-    diagnose,
-    digest,
-    download,
-    learn,
-    live,
-    nodes,
-    papers,
-    policy,
-    report,
-    storing,
-)
+from failcast.cli import advice, check, diagnose, digest, download, learn, live, nodes, papers, policy, report, store
+from failcast.cli.commands import write_sections
 from failcast.cli.pipes import outlive_readers
 from failcast.errors import FailcastError
 from failcast.report.terminal import harmless, progress
 
-GROUPS = {
+SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Everyday": (
-        "report",
-        "explain",
-        "check",
-        "diagnose",
-        "digest",
-        "loops",
-        "nodes",
-        "replay",
-        "import",
-        "store",
-        "query",
-        "demo",
+        report.report,
+        advice.explain,
+        check.check,
+        diagnose.diagnose,
+        digest.digest,
+        policy.loops,
+        nodes.nodes,
+        policy.replay,
+        store.import_,
+        store.group,
+        store.query,
+        report.demo,
     ),
-    "Live": ("watch", "serve", "actions", "undo"),
-    "Research": ("train", "predict", "evaluate", "rules", "scheduling", "reproduce", "download"),
+    "Live": (live.watch, live.serve, live.actions, live.undo),
+    "Research": (
+        learn.train,
+        learn.predict,
+        learn.evaluate,
+        learn.rules,
+        advice.scheduling,
+        papers.reproduce,
+        download.download,
+    ),
 }
 
 
-class _Grouped(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        """In the order of `GROUPS`, which must name every command."""
-        panels = {name: panel for panel, names in GROUPS.items() for name in names}
-        for name, command in self.commands.items():
-            setattr(command, "rich_help_panel", panels[name])  # noqa: B010
-        return list(panels)
+class _App(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {
+            title: [(f"{each.name:10}", each.get_short_help_str(sys.maxsize)) for each in commands]
+            for title, commands in SECTIONS.items()
+        }
+        write_sections(formatter, rows)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
 
 
-app = typer.Typer(cls=_Grouped, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (report, digest, diagnose, storing, learn, advice, check, policy, nodes, papers, live, download):
-    app.add_typer(module.commands)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"failcast {version('failcast')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(
+    cls=_App,
+    commands=[each for commands in SECTIONS.values() for each in commands],
+    context_settings={"show_default": True, "max_content_width": 120},
+)
+@click.version_option(package_name="failcast", message="failcast %(version)s", help="Print the version.")
+def app() -> None:
     """What failed jobs cost a compute cluster, which will fail next, and which cure pays."""
 
 

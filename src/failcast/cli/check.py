@@ -4,39 +4,47 @@ import json
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from failcast import api, words
-from failcast.cli.options import with_config
-from failcast.cli.startup import start_lightly
+from failcast import api, defaults, words
+from failcast.cli.commands import LightCommand, flag, option
+from failcast.cli.options import engine_option, store_of, with_config
 from failcast.config import Config
 from failcast.report.terminal import harmless, say
+from failcast.trace.trace import Trace
 
-commands = typer.Typer()
 
-
-@commands.command(context_settings={"ignore_unknown_options": True})
 @with_config
+@click.command(cls=LightCommand, context_settings={"ignore_unknown_options": True})
+@click.argument(
+    "arguments",
+    metavar="SCRIPT [SUBMIT OPTIONS]",
+    nargs=-1,
+    required=True,
+    help="A batch script, or a Kubernetes Job's manifest.",
+)
+@flag("--json as_json", "Print the request, warnings and risks as JSON.")
+@flag("--quiet", "Print nothing but warnings.")
+@option("--user", "NAME", "Whose job it is. Default: yours.")
+@option("--store", "PATH", "A store or a log. Default: the configured store, or ask the scheduler.")
+@engine_option
 def check(
     config: Config,
-    arguments: Annotated[
-        list[str],
-        typer.Argument(metavar="SCRIPT [SUBMIT OPTIONS]", help="A batch script, or a Kubernetes Job's manifest."),
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the request, warnings and risks as JSON.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but warnings.")] = False,
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Whose job it is. Default: yours.")] = None,
-    store: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="A store or a log. Default: the configured store, or ask the scheduler."),
-    ] = None,
+    arguments: tuple[str, ...],
+    as_json: bool,
+    quiet: bool,
+    user: str | None,
+    store: str | None,
+    engine: str,
 ) -> None:
     """Warn of a job before it is submitted, from your earlier runs of it."""
-    start_lightly()
+    if engine != defaults.ENGINE:
+        store = store_of(config, store, "a store with --store")
     with words.in_zone(config.timezone), ExitStack() as stack:
-        history = stack.enter_context(api.load(store, timezone=config.timezone, threads=1)) if store else config.store
+        history: Trace | Path | None = config.store
+        if store:
+            history = stack.enter_context(api.load(store, timezone=config.timezone, engine=engine, threads=1))
         result = api.check(*arguments, history=history, model=config.model, user=user)
     if as_json:
         say(json.dumps(result.to_json()))

@@ -3,27 +3,23 @@
 import sys
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from failcast.cli.commands import command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, with_config
+from failcast.cli.options import output_option, with_config
 from failcast.config import Config
 from failcast.report.diagnosis import describe_diagnosis
 from failcast.report.terminal import harmless, say
 
-commands = typer.Typer()
 
-
-@commands.command()
 @with_config
-def diagnose(
-    config: Config,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Jobs' output files. - is standard input.")],
-    patterns: Annotated[Path | None, typer.Option(metavar="FILE", help="Your site's own patterns, in TOML.")] = None,
-    output: Output = None,
-) -> None:
+@command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, help="Jobs' output files. - is standard input.")
+@option("--patterns", "FILE", "Your site's own patterns, in TOML.", type=Path)
+@output_option
+def diagnose(config: Config, files: tuple[str, ...], patterns: Path | None, output: Path | None) -> None:
     """Say why a job failed, from its output: the kind, the line and the fix."""
     from failcast.analysis.diagnosis.diagnose import Diagnosis, diagnose_path
     from failcast.analysis.diagnosis.patterns import load_patterns
@@ -45,4 +41,4 @@ def diagnose(
         schema = pa.schema({field.name: types.get(field.name, pa.string()) for field in fields(Diagnosis)})
         export(pa.Table.from_pylist(list(map(asdict, results)), schema), output)
     if any(found.error for found in results):
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -2,33 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from failcast import api, defaults, words
+from failcast.cli.commands import command, flag, option
 from failcast.cli.options import takes_source
 from failcast.cli.report import ask_around
 from failcast.config import Config, check_zone
 from failcast.errors import FailcastError
 from failcast.report.terminal import say
 
-commands = typer.Typer()
 
-
-@commands.command()
 @takes_source
+@command
+@flag("--send", "Send the mails, with the settings in failcast.toml.")
+@option("--output -o", "DIR", "For the mails, without --send.", type=Path, default=defaults.DIGEST_FOLDER)
+@option("--since", "TIME", f"A time, or 14d ago. Default: {defaults.DIGEST_PERIOD}.")
+@option("--until", "TIME", "The period's end: a time, or 1d ago.")
 def digest(
-    loading: dict[str, Any],
-    config: Config,
-    send: Annotated[bool, typer.Option("--send", help="Send the mails, with the settings in failcast.toml.")] = False,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For the mails, without --send.")
-    ] = Path(defaults.DIGEST_FOLDER),
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME", help=f"A time, or 14d ago. Default: {defaults.DIGEST_PERIOD}.")
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="The period's end: a time, or 1d ago.")] = None,
+    loading: dict[str, Any], config: Config, send: bool, output: Path, since: str | None, until: str | None
 ) -> None:
     """Write a mail to each owner who has a problem, and a summary for the operator."""
     from failcast.mail.digest import check_settings

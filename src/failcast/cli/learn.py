@@ -3,39 +3,29 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from failcast import api, defaults
+from failcast.cli.commands import command, flag, heavy_command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, takes_source
+from failcast.cli.options import output_option, takes_source
 from failcast.engine.files import check_writable
 from failcast.errors import FailcastError
 from failcast.report.terminal import say, show
 
-commands = typer.Typer()
-
-Split = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Train before this and test after. Default: 70% of the way in.")
-]
-Horizon = Annotated[
-    str | None,
-    typer.Option(metavar="DURATION", help="How far ahead a risk looks, such as 1h. Default: one that suits the log."),
-]
+_split_option = option("--split", "TIME", "Train before this and test after. Default: 70% of the way in.")
+_horizon_option = option(
+    "--horizon", "DURATION", "How far ahead a risk looks, such as 1h. Default: one that suits the log."
+)
 
 
-@commands.command()
 @takes_source
-def train(
-    source: dict[str, Any],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Use only what was known at this time.")] = None,
-    horizon: Horizon = None,
-    shareable: Annotated[
-        bool, typer.Option("--shareable", help="Leave out what the policies learn, which names users and jobs.")
-    ] = False,
-) -> None:
+@command
+@option("--output -o", "MODEL", "The file to write.", type=Path, required=True)
+@option("--until", "TIME", "Use only what was known at this time.")
+@_horizon_option
+@flag("--shareable", "Leave out what the policies learn, which names users and jobs.")
+def train(source: dict[str, Any], output: Path, until: str | None, horizon: str | None, shareable: bool) -> None:
     """Learn which attempts fail, and what the policies need to know."""
     from failcast.report.forecasts import model_blocks
 
@@ -47,24 +37,15 @@ def train(
     say(f"Wrote the model to {output}")
 
 
-@commands.command()
 @takes_source
+@command
+@option("--model", "MODEL", "A file that `train` wrote.", type=Path, required=True)
+@option("--since", "TIME", "Score every attempt started since, not the unfinished ones.")
+@option("--stage", "STAGE", "Score as of submit, start, or a time run such as 5m. Default: now, or start with --since.")
+@flag("--reasons/--no-reasons", "Give each risk its reasons, which takes longer.", default=True)
+@output_option
 def predict(
-    source: dict[str, Any],
-    model: Annotated[Path, typer.Option("--model", metavar="MODEL", help="A file that `train` wrote.")],
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Score every attempt started since, not the unfinished ones.")
-    ] = None,
-    stage: Annotated[
-        str | None,
-        typer.Option(
-            "--stage",
-            metavar="STAGE",
-            help="Score as of submit, start, or a time run such as 5m. Default: now, or start with --since.",
-        ),
-    ] = None,
-    reasons: Annotated[bool, typer.Option(help="Give each risk its reasons, which takes longer.")] = True,
-    output: Output = None,
+    source: dict[str, Any], model: Path, since: str | None, stage: str | None, reasons: bool, output: Path | None
 ) -> None:
     """Score attempts by their risk of failing, with reasons."""
     from failcast.learn.model import load_model
@@ -80,16 +61,14 @@ def predict(
             export(scores.stream(), output)
 
 
-@commands.command()
 @takes_source
+@heavy_command
+@_split_option
+@_horizon_option
+@option("--protocol", "NAME", "time, or random for the papers' kind of figure, which leaks.", default=defaults.PROTOCOL)
+@output_option
 def evaluate(
-    source: dict[str, Any],
-    split: Split = None,
-    horizon: Horizon = None,
-    protocol: Annotated[
-        str, typer.Option(metavar="NAME", help="time, or random for the papers' kind of figure, which leaks.")
-    ] = defaults.PROTOCOL,
-    output: Output = None,
+    source: dict[str, Any], split: str | None, horizon: str | None, protocol: str, output: Path | None
 ) -> None:
     """Test the predictor on the log's later part, against baselines."""
     from failcast.report.evaluation import evaluation_blocks, score_table
@@ -102,17 +81,20 @@ def evaluate(
         export(score_table(result), output)
 
 
-@commands.command()
 @takes_source
+@command
+@_split_option
+@_horizon_option
+@option(
+    "--features",
+    "NAME",
+    "all, or attributes: only a job's queue, class, priority and requests.",
+    default=defaults.RULE_FEATURES,
+)
+@option("--most", "N", "The most rules to learn.", default=defaults.MOST_RULES)
+@output_option
 def rules(
-    source: dict[str, Any],
-    split: Split = None,
-    horizon: Horizon = None,
-    features: Annotated[
-        str, typer.Option(metavar="NAME", help="all, or attributes: only a job's queue, class, priority and requests.")
-    ] = defaults.RULE_FEATURES,
-    most: Annotated[int, typer.Option(metavar="N", help="The most rules to learn.")] = defaults.MOST_RULES,
-    output: Output = None,
+    source: dict[str, Any], split: str | None, horizon: str | None, features: str, most: int, output: Path | None
 ) -> None:
     """Learn a few readable rules that say which attempts fail."""
     from failcast.report.rules import exported, rule_blocks

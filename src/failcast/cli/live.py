@@ -5,53 +5,46 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from failcast import defaults, words
+from failcast.cli.commands import command, flag, heavy_command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, ReadOutput, store_of, with_config, with_options
+from failcast.cli.options import output_option, read_output_option, store_of, with_config, with_options
 from failcast.config import Config
 from failcast.errors import FailcastError
 from failcast.report.terminal import harmless, say
 
-commands = typer.Typer()
-watch = typer.Typer(no_args_is_help=True, help="Follow a live cluster. It only advises, unless --act allows more.")
-commands.add_typer(watch, name="watch")
-
-Store = Annotated[Path | None, typer.Option("--store", metavar="STORE", help="Default: the configured one.")]
-
-
-def _option(panel: str, metavar: str, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
+_store_option = option("--store", "STORE", "Default: the configured one.", type=Path)
+_http = partial(option, section="HTTP")
+_action = partial(option, section="Actions")
 
 
 def _folder(config: Config, store: Path | None) -> Path:
     return Path(store_of(config, store, "a store with --store"))
 
 
+@command
+@_store_option
+@option("--model", "MODEL", "Read whenever it changes. Default: STORE/model.json.", type=Path)
+@option("--webhook", "URL", "Gets one Slack message per incident.", envvar="FAILCAST_WEBHOOK", show_envvar=True)
+@option("--budget", "SHARE", "Of running compute, for clones.", default=f"{defaults.CLONE_BUDGET:.0%}")
+@_http("--host", "ADDRESS", "The address to listen on.", default=defaults.HOST)
+@_http("--port", "N", f"Default: {defaults.PORT}. 0 is any free one.", type=click.IntRange(0, 65535))
+@_http("--token-file", "FILE", "Holds the token. Default: $FAILCAST_TOKEN, or one made in STORE.", type=Path)
 def _serving(
     config: Config,
-    store: Store = None,
-    model: Annotated[
-        Path | None,
-        typer.Option("--model", metavar="MODEL", help="Read whenever it changes. Default: STORE/model.json."),
-    ] = None,
-    webhook: Annotated[
-        str | None, typer.Option(metavar="URL", envvar="FAILCAST_WEBHOOK", help="Gets one Slack message per incident.")
-    ] = None,
-    budget: Annotated[
-        str, typer.Option(metavar="SHARE", help="Of running compute, for clones.")
-    ] = f"{defaults.CLONE_BUDGET:.0%}",
-    host: Annotated[str, _option("HTTP", "ADDRESS", "The address to listen on.")] = defaults.HOST,
-    port: Annotated[
-        int | None, _option("HTTP", "N", f"Default: {defaults.PORT}. 0 is any free one.", min=0, max=65535)
-    ] = None,
-    token_file: Annotated[
-        Path | None, _option("HTTP", "FILE", "Holds the token. Default: $FAILCAST_TOKEN, or one made in STORE.")
-    ] = None,
+    store: Path | None,
+    model: Path | None,
+    webhook: str | None,
+    budget: str,
+    host: str,
+    port: int | None,
+    token_file: Path | None,
 ) -> dict[str, Any]:
     store = _folder(config, store)
     token = os.getenv("FAILCAST_TOKEN") or None
@@ -70,18 +63,16 @@ def _serving(
     }
 
 
+@command
+@option("--interval", "DURATION", "The time between polls.", default=defaults.POLL_INTERVAL)
+@_action("--act", "hold,move,clone,drain", "What it may do. Default: nothing.", multiple=True)
+@_action(
+    "--exempt", "FIELD=PATTERN", "Never act on a user, account, name, queue or job. May be repeated.", multiple=True
+)
+@_action("--max-actions", "N", "The most actions in any hour.", type=click.IntRange(0), default=defaults.MAX_ACTIONS)
+@read_output_option
 def _acting(
-    config: Config,
-    interval: Annotated[str, typer.Option(metavar="DURATION", help="The time between polls.")] = defaults.POLL_INTERVAL,
-    act: Annotated[
-        list[str] | None, _option("Actions", "hold,move,clone,drain", "What it may do. Default: nothing.")
-    ] = None,
-    exempt: Annotated[
-        list[str] | None,
-        _option("Actions", "FIELD=PATTERN", "Never act on a user, account, name, queue or job. May be repeated."),
-    ] = None,
-    max_actions: Annotated[int, _option("Actions", "N", "The most actions in any hour.", min=0)] = defaults.MAX_ACTIONS,
-    read_output: ReadOutput = False,
+    config: Config, interval: str, act: tuple[str, ...], exempt: tuple[str, ...], max_actions: int, read_output: bool
 ) -> dict[str, Any]:
     from failcast.analysis.diagnosis.recording import OutputReader
 
@@ -89,60 +80,54 @@ def _acting(
         "output": OutputReader.of(config.patterns, read_output or config.read_output),
         "mail": config.mail if config.mail.host else None,
         "interval": words.parse_duration(interval),
-        "act": frozenset(name.strip() for option in act or () for name in option.split(",")),
-        "exempt": (*config.exempt, *(exempt or ())),
+        "act": frozenset(name.strip() for each in act for name in each.split(",")),
+        "exempt": (*config.exempt, *exempt),
         "max_actions": max_actions,
     }
 
 
-@watch.command()
 @with_options(_serving, _acting)
-def slurm(
-    options: dict[str, Any],
-    all_users: Annotated[
-        bool, typer.Option("--all-users", help="Follow everyone's jobs, as root always does.")
-    ] = False,
-    look_back: Annotated[
-        str, typer.Option(metavar="DURATION", help="How much history a first start reads.")
-    ] = defaults.LOOK_BACK,
-    usage: Annotated[bool, typer.Option(help="Sample running jobs with sstat, where Slurm allows it.")] = True,
-) -> None:
+@heavy_command
+@flag("--all-users", "Follow everyone's jobs, as root always does.")
+@option("--look-back", "DURATION", "How much history a first start reads.", default=defaults.LOOK_BACK)
+@flag("--usage/--no-usage", "Sample running jobs with sstat, where Slurm allows it.", default=True)
+def slurm(options: dict[str, Any], all_users: bool, look_back: str, usage: bool) -> None:
     """Follow Slurm through sacct and squeue."""
     _run(options, "slurm", all_users=all_users, look_back=words.parse_duration(look_back), usage=usage)
 
 
-@watch.command()
 @with_options(_serving, _acting)
+@heavy_command
+@option("--namespace -n", "NAME", "May be repeated. Default: the context's.", multiple=True)
+@flag("--all-namespaces -A", "Needs a ClusterRole.")
+@option("--selector -l", "LABELS", "Only these pods.")
+@option("--context", "NAME", "The kubeconfig's context.")
 def kubernetes(
-    options: dict[str, Any],
-    namespace: Annotated[
-        list[str] | None,
-        typer.Option("--namespace", "-n", metavar="NAME", help="May be repeated. Default: the context's."),
-    ] = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Needs a ClusterRole.")] = False,
-    selector: Annotated[str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Only these pods.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context.")] = None,
+    options: dict[str, Any], namespace: tuple[str, ...], all_namespaces: bool, selector: str | None, context: str | None
 ) -> None:
     """Follow the pods and Jobs of Kubernetes."""
-    named = [name for option in namespace or () for name in option.split(",")]
+    named = [name for each in namespace for name in each.split(",")]
     _run(options, "kubernetes", namespaces=named, all_namespaces=all_namespaces, selector=selector, context=context)
 
 
-@commands.command()
+watch = click.Group(
+    "watch", [slurm, kubernetes], help="Follow a live cluster. It only advises, unless --act allows more."
+)
+
+
 @with_options(_serving)
+@heavy_command
 def serve(options: dict[str, Any]) -> None:
     """Take any scheduler's events over HTTP, and answer with risks and advice."""
     _run(options)
 
 
-@commands.command()
 @with_config
-def actions(
-    config: Config,
-    store: Store = None,
-    advice: Annotated[bool, typer.Option("--advice", help="List what was only advised too.")] = False,
-    output: Output = None,
-) -> None:
+@command
+@_store_option
+@flag("--advice", "List what was only advised too.")
+@output_option
+def actions(config: Config, store: Path | None, advice: bool, output: Path | None) -> None:
     """List what the live service has done, and what it left undone and why."""
     from failcast.live.decisions.log import as_table, opened
     from failcast.report.live import action_lines
@@ -158,13 +143,11 @@ def actions(
         say(line)
 
 
-@commands.command()
 @with_config
-def undo(
-    config: Config,
-    number: Annotated[int, typer.Argument(help="As `failcast actions` lists it.", min=1, max=2**53)],
-    store: Store = None,
-) -> None:
+@command
+@click.argument("number", type=click.IntRange(1, 2**53), help="As `failcast actions` lists it.")
+@_store_option
+def undo(config: Config, number: int, store: Path | None) -> None:
     """Release a hold, give back the node of a move, stop a clone, or put a drained node back in service."""
     from failcast.live import actions
     from failcast.live.decisions.log import opened

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from failcast import api
+from failcast.cli.commands import command
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, takes_trace
+from failcast.cli.options import output_option, takes_trace
 from failcast.report.terminal import label_simulated, show
 
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
-commands = typer.Typer()
 
-
-@commands.command()
 @takes_trace
-def nodes(trace: Trace, output: Output = None) -> None:
+@command
+@output_option
+def nodes(trace: Trace, output: Path | None) -> None:
     """Name the nodes on which work fails more than it does elsewhere."""
     from failcast.report.sections.nodes import sections
 

@@ -1,36 +1,27 @@
-"""The options that every command on a log shares."""
+"""The options that commands share."""
 
-from __future__ import annotations
-
-import functools
 import inspect
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from failcast import api, defaults
+from failcast.cli.commands import Command, Option, command, flag, option
 from failcast.config import NAME, Config, read_config
 from failcast.errors import FailcastError
 
-Group = Callable[..., dict[str, Any]]
-"""A function whose parameters are options that several commands share."""
+read_output_option = flag("--read-output", "Record the errors in other users' job output too, not only in your own.")
+output_option = option("--output -o", "FILE", "Write the table: .csv, .json or .parquet.", type=Path)
 
-ReadOutput = Annotated[
-    bool, typer.Option("--read-output", help="Record the errors in other users' job output too, not only in your own.")
-]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the table: .csv, .json or .parquet.")
-]
-
-
-def _shared(panel: str, name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
-
-
-_input = functools.partial(_shared, "Input")
-_machine = functools.partial(_shared, "Resources")
+_input = partial(option, section="Input")
+_machine = partial(option, section="Resources")
+engine_option = _machine("--engine", "NAME", "duckdb, spark, or a Spark master URL.", default=defaults.ENGINE)
+_CONFIG = Option(
+    ["--config"], metavar="FILE", help=f"Read after /etc/{NAME} and ~/.config/{NAME}.", type=Path, section="Input"
+)
 
 
 def store_of(config: Config, named: str | Path | None = None, wanted: str = "a log or a store") -> str:
@@ -39,93 +30,96 @@ def store_of(config: Config, named: str | Path | None = None, wanted: str = "a l
     return str(store)
 
 
+@command
+@click.argument(
+    "source",
+    nargs=-1,
+    help="Files, folders or stores; - for stdin; slurm or kubernetes to ask it. Default: the configured store.",
+)
+@_input("--since", "TIME", f"A time, or 7d. A scheduler is asked for {defaults.ASKED_PERIOD}.")
+@_input("--until", "TIME", "A time, or 1d.")
+@_input(
+    "--format",
+    "NAME",
+    "slurm, pbs, lsf, gridengine, htcondor, nextflow, kubernetes, swf, table, google-2011 or google-2019.",
+)
+@_input("--columns", "A,B,…", "The columns of a file with no header.")
+@_input("--timezone", "ZONE", "The zone of times with no offset. Default: the configured one, or UTC.")
+@_input("--map mapping", "THEIRS=OURS", "What a table's column or state word means. May be repeated.", multiple=True)
+@_machine("--threads", "N", "Default: the CPUs allowed, up to 8.", type=int)
+@_machine("--memory", "SIZE", "Default: 75% of the memory allowed, up to 8GB.")
+@engine_option
 def _loading(
     config: Config,
-    source: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SOURCE]...",
-            help="Files, folders or stores; - for stdin; slurm or kubernetes to ask it. Default: the configured store.",
-            show_default=False,
-        ),
-    ] = None,
-    since: Annotated[
-        str | None, _input("--since", "TIME", f"A time, or 7d. A scheduler is asked for {defaults.ASKED_PERIOD}.")
-    ] = None,
-    until: Annotated[str | None, _input("--until", "TIME", "A time, or 1d.")] = None,
-    format: Annotated[
-        str | None,
-        _input(
-            "--format",
-            "NAME",
-            "slurm, pbs, lsf, gridengine, htcondor, nextflow, kubernetes, swf, table, google-2011 or google-2019.",
-        ),
-    ] = None,
-    columns: Annotated[str | None, _input("--columns", "A,B,…", "The columns of a file with no header.")] = None,
-    timezone: Annotated[
-        str | None,
-        _input("--timezone", "ZONE", "The zone of times with no offset. Default: the configured one, or UTC."),
-    ] = None,
-    mapping: Annotated[
-        list[str] | None, _input("--map", "THEIRS=OURS", "What a table's column or state word means. May be repeated.")
-    ] = None,
-    threads: Annotated[int | None, _machine("--threads", "N", "Default: the CPUs allowed, up to 8.")] = None,
-    memory: Annotated[
-        str | None, _machine("--memory", "SIZE", "Default: 75% of the memory allowed, up to 8GB.")
-    ] = None,
-    engine: Annotated[
-        str, _machine("--engine", "NAME", "duckdb (default), spark, or a Spark master URL.")
-    ] = defaults.ENGINE,
+    source: tuple[str, ...],
+    columns: str | None,
+    timezone: str | None,
+    mapping: tuple[str, ...],
+    **others: Any,
 ) -> dict[str, Any]:
     """The arguments of `load`, from the command line's."""
-    pairs = [pair.partition("=") for option in mapping or () for pair in option.split(",")]
+    pairs = [pair.partition("=") for each in mapping for pair in each.split(",")]
     if bad := [left for left, equals, _ in pairs if not equals]:
         raise FailcastError(f"--map {bad[0]} has no '=': write it like --map Pass=finished")
-    return {
-        "source": source or [store_of(config)],
-        "since": since,
-        "until": until,
-        "format": format,
+    return others | {
+        "source": list(source) or [store_of(config)],
         "columns": [name.strip() for name in columns.split(",")] if columns else None,
         "timezone": timezone or config.timezone,
         "mapping": {left.strip(): right.strip() for left, _, right in pairs},
-        "threads": threads,
-        "memory": memory,
-        "engine": engine,
     }
 
 
-def takes_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command SOURCE and the shared options. Its first parameter receives them as the arguments of `load`."""
-    return _with_shared(command, command, _loading)
+def with_options(*groups: Command) -> Callable[[Command], Command]:
+    """Gives a command `--config`, and the options of some groups, which are commands that return a dictionary.
+
+    Its first parameter receives all that they return. A parameter `config`, of it or of a group, gets the settings.
+    """
+
+    def extend(command: Command) -> Command:
+        work, own = _callback(command), _names(command)
+
+        def run(**given: Any) -> None:
+            config, merged = read_config(given["config"]), {}
+            for group in groups:
+                merged |= _callback(group)(config, **{name: given[name] for name in _names(group)})
+            theirs = {name: given[name] for name in own}
+            if _loading in groups:
+                _share_period(merged, theirs)
+            if "config" in inspect.signature(work).parameters:
+                theirs["config"] = config
+            work(*([merged] if groups else []), **theirs)
+
+        command.params += [*(each for group in groups for each in group.params if each.name not in own), _CONFIG]
+        command.callback = run
+        return command
+
+    return extend
 
 
-def takes_trace(command: Callable[..., None]) -> Callable[..., None]:
+with_config = with_options()
+takes_source = with_options(_loading)
+"""Gives a command SOURCE and the shared options. Its first parameter receives them as the arguments of `load`."""
+
+
+def takes_trace(command: Command) -> Command:
     """Gives a command SOURCE and the shared options. Its first parameter receives the opened trace."""
+    work = _callback(command)
 
     def opening(arguments: dict[str, Any], **own: Any) -> None:
         with api.load(**arguments) as trace:
-            command(trace, **own)
+            work(trace, **own)
 
-    return _with_shared(command, opening, _loading)
-
-
-def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the options of some groups. Its first parameter receives all that they return."""
-    return lambda command: _with_shared(command, command, *groups)
+    command.callback = opening
+    return takes_source(command)
 
 
-def with_config(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command `--config`. Like any command or group here, it gets the settings in a parameter `config`."""
-    return _with_shared(command, lambda _, **own: command(**own))
+def _callback(command: Command) -> Callable[..., Any]:
+    assert command.callback
+    return command.callback
 
 
-_CONFIG = inspect.Parameter(
-    "config",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=None,
-    annotation=Annotated[Path | None, _input("--config", "FILE", f"Read after /etc/{NAME} and ~/.config/{NAME}.")],
-)
+def _names(command: Command) -> list[str]:
+    return [each.name for each in command.params]
 
 
 def _share_period(loading: dict[str, Any], own: dict[str, Any]) -> None:
@@ -141,28 +135,3 @@ def _share_period(loading: dict[str, Any], own: dict[str, Any]) -> None:
     if "since" in names and "until" not in own:
         # This is no period, but the time from which to act on what came before.
         loading["since"] = period(None, asked.since).since
-
-
-def _with_shared(command: Callable[..., None], call: Callable[..., None], *groups: Group) -> Callable[..., None]:
-    names = {group: inspect.signature(group, eval_str=True).parameters for group in groups}
-    shared = [parameter for parameters in names.values() for parameter in parameters.values()]
-    if groups:
-        # The first parameter's type is imported only for type checkers, to keep start-up light.
-        command.__annotations__.pop(next(iter(inspect.signature(command).parameters)))
-    own = list(inspect.signature(command, eval_str=True).parameters.values())[bool(groups) :]
-    shared = [parameter for parameter in shared if all(parameter.name != each.name for each in own)]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared) if each.name != "config"] + [_CONFIG]
-
-    def run(**given: Any) -> None:
-        given["config"] = read_config(given["config"])
-        results = [group(**{name: given[name] for name in names[group]}) for group in groups]
-        merged = {name: value for result in results for name, value in result.items()}
-        theirs = {parameter.name: given[parameter.name] for parameter in own}
-        if _loading in groups:
-            _share_period(merged, theirs)
-        call(merged, **theirs)
-
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run

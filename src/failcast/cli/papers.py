@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from failcast import api
+from failcast.cli.commands import heavy_command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, takes_trace
+from failcast.cli.options import output_option, takes_trace
 from failcast.report.terminal import label_simulated, paragraph, say
 
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
-commands = typer.Typer()
 
-
-@commands.command()
 @takes_trace
-def reproduce(
-    trace: Trace,
-    output: Output = None,
-    paper: Annotated[
-        list[str] | None, typer.Option(metavar="A|B|C", help="Test this paper only; may be repeated.")
-    ] = None,
-) -> None:
+@heavy_command
+@output_option
+@option("--paper", "A|B|C", "Test this paper only; may be repeated.", multiple=True)
+def reproduce(trace: Trace, output: Path | None, paper: tuple[str, ...]) -> None:
     """Set the claims of three papers on Google's traces beside what this trace shows."""
     from failcast.papers import PAPERS
 

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 def outlive_readers() -> None:
     """From now on, what is printed to a closed pipe or a closed terminal is dropped.
 
-    It is done beneath `sys.stdout` and `sys.stderr` because Typer and Rich each exit when they meet a broken pipe.
+    It is done beneath `sys.stdout` and `sys.stderr` because Click and Rich each exit when they meet a broken pipe.
     """
     sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
 

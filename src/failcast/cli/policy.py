@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from failcast import api, defaults
+from failcast.cli.commands import command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, takes_trace
+from failcast.cli.options import output_option, takes_trace
 from failcast.report.blocks import Text
 from failcast.report.terminal import headline, paragraph, say, show
 
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
-commands = typer.Typer()
 
-Model = Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="From `train`, on an earlier period.")]
-Policy = Annotated[str, typer.Option(metavar="NAME", help="cap:N, backoff, loops, clone or auto.")]
-Budget = Annotated[str, typer.Option(metavar="SHARE", help="The compute that clones may add.")]
+_model_option = option("--model", "MODEL", "From `train`, on an earlier period.", type=Path)
 
 
-@commands.command()
 @takes_trace
-def loops(
-    trace: Trace,
-    model: Model = None,
-    top: Annotated[int, typer.Option(metavar="N", help="How many loops to print.")] = 10,
-    killer_failures: Annotated[
-        int, typer.Option(metavar="N", help="The failures that make a killer, for the scores alone.")
-    ] = defaults.KILLER_FAILURES,
-    output: Output = None,
-) -> None:
+@command
+@_model_option
+@option("--top", "N", "How many loops to print.", default=10)
+@option(
+    "--killer-failures", "N", "The failures that make a killer, for the scores alone.", default=defaults.KILLER_FAILURES
+)
+@output_option
+def loops(trace: Trace, model: Path | None, top: int, killer_failures: int, output: Path | None) -> None:
     """Find crash loops, as they would have been recognised live. -o writes every alarmed task."""
     from failcast.analysis.cost import unit
     from failcast.policy.loops.search import lacking
@@ -60,16 +54,22 @@ def loops(
         export(found.listing.stream(), output)
 
 
-@commands.command()
 @takes_trace
+@command
+@option("--policy", "NAME", "cap:N, backoff, loops, clone or auto.", default=defaults.POLICY)
+@_model_option
+@option("--since", "TIME", "When the policy begins to act.")
+@option("--budget", "SHARE", "The compute that clones may add.", default=f"{defaults.CLONE_BUDGET:.0%}")
+@option("--decisions", "FILE", "Write every decision.", type=Path)
+@output_option
 def replay(
     trace: Trace,
-    policy: Policy = defaults.POLICY,
-    model: Model = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="When the policy begins to act.")] = None,
-    budget: Budget = f"{defaults.CLONE_BUDGET:.0%}",
-    decisions: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every decision.")] = None,
-    output: Output = None,
+    policy: str,
+    model: Path | None,
+    since: str | None,
+    budget: str,
+    decisions: Path | None,
+    output: Path | None,
 ) -> None:
     """Price a policy on the log's history: what it saves, and what good work it stops. -o writes the totals."""
     from failcast.policy.loops.search import lacking

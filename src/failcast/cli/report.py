@@ -5,13 +5,11 @@ from __future__ import annotations
 import shlex
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from failcast import api, words
+from failcast.cli.commands import command, flag, option
 from failcast.cli.options import takes_source
-from failcast.cli.startup import start_lightly
 from failcast.config import Config, check_zone
 from failcast.engine.files import check_writable
 from failcast.report.terminal import say
@@ -19,38 +17,37 @@ from failcast.report.terminal import say
 if TYPE_CHECKING:
     from failcast.report.assembly import Report
 
-commands = typer.Typer()
 
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For report.html and report.json.")]
-DEFAULT_FOLDER = Path("failcast-report")
+_folder_option = option("--output -o", "DIR", "For report.html and report.json.", type=Path, default="failcast-report")
 MOST_NAMED = 5
 HINDSIGHT = timedelta(days=14)
 """A scheduler is asked this far past `--until`, to learn how the jobs that were running then ended."""
 
 
-@commands.command()
 @takes_source
+@command
+@_folder_option
+@option("--since", "TIME", "The period's start: a time, or 7d ago.")
+@option("--until", "TIME", "The period's end: a time, or 1d ago.")
+@option("--user", "NAME", "Only this user's work.")
+@option("--account", "NAME", "Only this account's work.")
+@option("--queue", "NAME", "Only this queue's work.")
+@flag("--anonymise --anonymize", "Hide users, accounts and job names.")
 def report(
     loading: dict[str, Any],
     config: Config,
-    output: Folder = DEFAULT_FOLDER,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="The period's start: a time, or 7d ago.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="The period's end: a time, or 1d ago.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's work.")] = None,
-    account: Annotated[str | None, typer.Option(metavar="NAME", help="Only this account's work.")] = None,
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Only this queue's work.")] = None,
-    anonymise: Annotated[
-        bool, typer.Option("--anonymise", "--anonymize", help="Hide users, accounts and job names.")
-    ] = False,
+    output: Path,
+    since: str | None,
+    until: str | None,
+    anonymise: bool,
+    **chosen: Any,
 ) -> None:
     """Show what failures cost, why they happen and what to do."""
-    start_lightly(loading["engine"])
     check_writable(output)
     zone = loading["timezone"]
     check_zone(zone, "--timezone")
     since, until = ask_around(loading, since, until)
     with api.load(**loading) as trace:
-        chosen: dict[str, Any] = {"user": user, "account": account, "queue": queue}
         site: dict[str, Any] = {"prices": config.prices, "timezone": zone, "log_name": _log_name(loading, config)}
         _deliver(api.build_report(trace, since, until, anonymise, **chosen, **site), output)
 
@@ -69,10 +66,10 @@ def ask_around(loading: dict[str, Any], since: str | None, until: str | None) ->
     return since, until
 
 
-@commands.command()
-def demo(output: Folder = DEFAULT_FOLDER) -> None:
+@command
+@_folder_option
+def demo(output: Path) -> None:
     """Run the report on a simulated GPU cluster."""
-    start_lightly()
     from failcast.report.assembly import build_report
     from failcast.simulator.demo import simulate
 
@@ -94,7 +91,7 @@ def _log_name(loading: dict[str, Any], config: Config) -> str:
         "--map": ",".join(map("=".join, loading["mapping"].items())),
         "--timezone": loading["timezone"] != config.timezone and loading["timezone"],
     }
-    return shlex.join([*sources, *(part for option in options.items() if option[1] for part in option)])
+    return shlex.join([*sources, *(part for pair in options.items() if pair[1] for part in pair)])
 
 
 def _deliver(report: Report, folder: Path) -> None:

@@ -16,7 +16,7 @@ class _Absent:
             raise ModuleNotFoundError(name=name)
 
 
-def start_lightly(engine: str = defaults.ENGINE) -> None:
+def start_lightly(engine: str) -> None:
     """Arrow imports pandas wherever it finds it, and XGBoost scikit-learn. Spark needs pandas.
 
     A process that already has Arrow is someone else's, and is left be.

@@ -2,41 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from failcast import api, defaults, words
+from failcast import api, words
+from failcast.cli.commands import command, option
 from failcast.cli.export import check_output, export
-from failcast.cli.options import Output, ReadOutput, store_of, takes_source, takes_trace, with_config
+from failcast.cli.options import (
+    engine_option,
+    output_option,
+    read_output_option,
+    store_of,
+    takes_source,
+    takes_trace,
+    with_config,
+)
 from failcast.config import Config
 from failcast.report.terminal import say, show, show_rows
 
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
-commands = typer.Typer()
-store_commands = typer.Typer(no_args_is_help=True)
-commands.add_typer(store_commands, name="store", help="Look after a store: info, forget, prune, repair.")
-
-Store = Annotated[
-    str | None, typer.Argument(metavar="[STORE]", help="Default: the configured one.", show_default=False)
-]
-Engine = Annotated[
-    str, typer.Option(metavar="NAME", help="duckdb (default), spark, or a Spark master URL.", show_default=False)
-]
+_store_argument = click.argument("store", required=False, help="Default: the configured one.")
 
 
-@commands.command("import")
 @takes_source
-def import_(
-    arguments: dict[str, Any],
-    config: Config,
-    into: Annotated[
-        str | None, typer.Option(metavar="STORE", help="It is created if need be. Default: the configured one.")
-    ] = None,
-    read_output: ReadOutput = False,
-) -> None:
+@command
+@option("--into", "STORE", "It is created if need be. Default: the configured one.")
+@read_output_option
+def import_(arguments: dict[str, Any], config: Config, into: str | None, read_output: bool) -> None:
     """Add logs to a store. Overlapping logs add only what is new."""
     from failcast.report.inputs import lacking
 
@@ -55,13 +51,11 @@ def import_(
     say(f"{added}; {into} holds {words.count(imported.attempts, 'attempt')}.")
 
 
-@commands.command()
 @takes_trace
-def query(
-    trace: Trace,
-    sql: Annotated[str, typer.Option(help="SQL over attempts, jobs, usage, machines and constraints.")],
-    output: Output = None,
-) -> None:
+@command
+@option("--sql", "TEXT", "SQL over attempts, jobs, usage, machines and constraints.", required=True)
+@output_option
+def query(trace: Trace, sql: str, output: Path | None) -> None:
     """Run SQL on a log or a store."""
     from failcast.trace.queries import query, stream
 
@@ -72,9 +66,11 @@ def query(
         show_rows(query(trace, sql))
 
 
-@store_commands.command()
 @with_config
-def info(config: Config, store: Store = None, engine: Engine = defaults.ENGINE) -> None:
+@command
+@_store_argument
+@engine_option
+def info(config: Config, store: str | None, engine: str) -> None:
     """List a store's imports, period and size."""
     from dataclasses import asdict
 
@@ -99,12 +95,11 @@ def info(config: Config, store: Store = None, engine: Engine = defaults.ENGINE) 
     show([Table("", columns, list(map(asdict, found.imports)))], wrap=False)
 
 
-@store_commands.command()
-def forget(
-    store: Annotated[str, typer.Argument(metavar="STORE", help="The store's folder.")],
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The import's name, as `store info` shows it.")],
-    engine: Engine = defaults.ENGINE,
-) -> None:
+@command
+@click.argument("store", help="The store's folder.")
+@click.argument("file", help="The import's name, as `store info` shows it.")
+@engine_option
+def forget(store: str, file: str, engine: str) -> None:
     """Take one import back out. What other imports told stays."""
 
     shrunk = api.forget_import(store, file, engine=engine)
@@ -112,14 +107,12 @@ def forget(
     say(f"Forgot {file}, and the {alone} that only it told; {store} holds {words.count(shrunk.attempts, 'attempt')}.")
 
 
-@store_commands.command()
 @with_config
-def prune(
-    config: Config,
-    before: Annotated[str, typer.Option(metavar="TIME", help="A time, or a duration before the store's end: 365d.")],
-    store: Store = None,
-    engine: Engine = defaults.ENGINE,
-) -> None:
+@command
+@_store_argument
+@option("--before", "TIME", "A time, or a duration before the store's end: 365d.", required=True)
+@engine_option
+def prune(config: Config, store: str | None, before: str, engine: str) -> None:
     """Drop the attempts that were over before a time."""
 
     store = store_of(config, store, "a store")
@@ -127,9 +120,11 @@ def prune(
     say(f"Dropped {words.count(shrunk.dropped, 'attempt')}; {store} holds {words.count(shrunk.attempts, 'attempt')}.")
 
 
-@store_commands.command()
 @with_config
-def repair(config: Config, store: Store = None, engine: Engine = defaults.ENGINE) -> None:
+@command
+@_store_argument
+@engine_option
+def repair(config: Config, store: str | None, engine: str) -> None:
     """Check every file, rebuild what can be derived, and say what could not be saved."""
 
     store = store_of(config, store, "a store")
@@ -145,3 +140,6 @@ def repair(config: Config, store: Store = None, engine: Engine = defaults.ENGINE
         f"{store} holds {words.count(repaired.attempts, 'attempt')}"
         + (f", {lost:,} fewer than before." if lost > 0 else ".")
     )
+
+
+group = click.Group("store", [info, forget, prune, repair], help="Look after a store: info, forget, prune, repair.")
