@@ -75,3 +75,8 @@ def test_check_reads_a_process_and_answers_in_nextflows_terms(tmp_path):
         assert [warning.option for warning in checked.warnings] == ["time = 2.h"]
         with pytest.raises(failcast.FailcastError, match="name one process"):
             failcast.check(module, history=history)
+
+
+def test_a_task_with_a_blank_id_still_counts(tmp_path):
+    log = saved_log(tmp_path, "task_id,name,status,realtime\n1,MAP,FAILED,10m\n,MAP,FAILED,5m\n")
+    assert sorted(attempts_in(log, "elapsed")) == [(300,), (600,)]

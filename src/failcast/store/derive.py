@@ -34,8 +34,7 @@ def derive(engine: Engine, store: StorePath, pieces: Sequence[Piece]) -> Derived
         raise Conflict("a log of events and a table of jobs cannot be read as one trace: keep them apart")
     if not logs:
         tellings = told(engine, records.pooled(engine, store, pieces), records.logs(pieces))
-        # In order, so that the rows which later imports change are in few parts.
-        engine.write(f"{merged(engine, tellings)} order by submitted_at", store / files["runs"], in_parts=True)
+        engine.write(merged(engine, tellings), store / files["runs"], in_parts=True)
         jobs = jobs_of(engine, engine.read_parquet([store / files["runs"]]), (), pieces[0].source)
         engine.write(f"{jobs} order by first_us", store / files["jobs"], in_parts=True)
         return summary(engine, store, pieces, files, tellings)

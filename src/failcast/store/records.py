@@ -34,7 +34,7 @@ def pooled(engine: Engine, store: StorePath, pieces: Sequence[Piece], first: int
 def write_own(engine: Engine, records: str, path: StorePath) -> None:
     """Writes the records of one piece, as its number 0."""
     columns = conform(RECORDS, engine.columns(records))
-    engine.write(f"select {columns}, '0' as imports from {records} order by submitted_at", path, in_parts=True)
+    engine.write(f"select {columns}, '0' as imports from {records}", path, in_parts=True)
 
 
 def gather(engine: Engine, store: StorePath, pieces: Sequence[Piece]) -> list[Piece]:

@@ -125,9 +125,10 @@ def align(engine: Engine, records: str, logs: Mapping[int, Log]) -> dict[int, Al
 
 def _extents(engine: Engine, records: str, logs: Iterable[int]) -> tuple[list[str], dict[int, _Extent]]:
     extents = {number: _Extent() for number in logs}
+    jobs_if_compared = "count(distinct job)" if len(extents) > 1 else "0"
     rows = engine.tuples(f"""
         select imports, cluster, min({_FIRST}), max({_FIRST}), max({whole_seconds(f"greatest({', '.join(TIMES)})")}),
-               count(case when {keys.WITHOUT_ID} then 1 end), count(distinct job)
+               count(case when {keys.WITHOUT_ID} then 1 end), {jobs_if_compared}
         from {records} group by imports, cluster""")
     for imports, cluster, first, latest_first, last, without_ids, jobs in rows:
         for extent in (extents[number] for number in numbers(imports)):

@@ -80,25 +80,22 @@ def merged(engine: Engine, records: Told) -> str:
     else:
         best = engine.view(f"select *, key as own_key from {best}")
     reworked = ("job", "outcome", "elapsed", "ran", "seq", "ordered_at", "instance", "stand_in", "logged_at", "key")
+    measured = engine.view(f"""
+        select *, case when has_run is distinct from false then {_RUN_TIME} end as seconds
+        from (select *, coalesce(ran, case when started_at is not null or elapsed > 0 then true
+                                           when outcome = 'pending' then false end) as has_run
+              from {best}) judged""")
     return f"""
-        with judged as (
-            select *, {_RUN_TIME} as run_time,
-                   coalesce(ran, case when started_at is not null or elapsed > 0 then true
-                                      when outcome = 'pending' then false end) as has_run
-            from {best}
-        ), measured as (
-            select *, case when has_run is distinct from false then run_time end as seconds from judged
-        )
-        select dated_job as job, attempt, own_key as key,
+        select coalesce(dated_job, job) as job, coalesce(attempt, 1) as attempt, own_key as key,
                {", ".join(quoted(name) for name in RECORDS if name not in reworked)},
-               case when unended then 'lost' else outcome end as outcome, unended, has_run as ran,
-               seconds as elapsed, seconds as seconds_in_log
-        from ({_numbered("measured")}) numbered join measured on own_key = numbered_key"""
+               case when unended then 'lost' else outcome end as outcome, coalesce(unended, false) as unended,
+               has_run as ran, seconds as elapsed, seconds as seconds_in_log
+        from {measured} left join {engine.table(_numbered(engine, measured))} on own_key = numbered_key"""
 
 
 def _with_array_tasks(records: str) -> str:
     """A table spells an array's task `123_4`, as sacct does before we split it."""
-    joined = f"coalesce(task, '') = '' and regexp_matches(job, {_ARRAY_TASK})"
+    joined = f"contains(job, '_') and coalesce(task, '') = '' and regexp_matches(job, {_ARRAY_TASK})"
     return f"""
         select {", ".join(quoted(name) for name in RECORDS if name not in ("job", "task"))}, imports,
                case when {joined} then split_part(job, '_', 1) else job end as job,
@@ -225,24 +222,33 @@ def _keyed(best: str, several_logs: bool) -> str:
         from marked where double_key is not null"""
 
 
-def _numbered(best: str) -> str:
-    """Each attempt's number, and which use of its job's id it belongs to. Sorting only these columns is faster."""
+def _numbered(engine: Engine, best: str) -> str:
+    """Each attempt's number, and which use of its job's id it belongs to.
+
+    Most tasks have one attempt and most ids one use. Sorting is slow, so those jobs are left out.
+    """
+    timed = engine.view(f"""
+        select own_key as key, cluster, job, task, seq, number, reach, outcome, "user", instance, {_IN_TURN} as turn,
+               coalesce(ordered_at, submitted_at, started_at, ended_at) as first_at,
+               coalesce(ended_at, {plus_seconds("started_at", "elapsed")}, started_at, submitted_at) as last_at
+        from {best}""")
+    long_silence = RECYCLED_AFTER_DAYS * 86400 * 10**6
+    clusters_differ = "min(coalesce(cluster, '')) <> max(coalesce(cluster, ''))"
     by_id = "partition by cluster, job order by first_at nulls first, turn, seq, key"
     by_task = """partition by job, cluster, use, task
                  order by first_at is null and coalesce(outcome, '') = 'pending', first_at nulls first, number, turn,
                           seq, key"""
     return f"""
-        with timed as (
-            select own_key as key, cluster, job, task, seq, number, reach, outcome, "user", instance,
-                   {_IN_TURN} as turn,
-                   coalesce(ordered_at, submitted_at, started_at, ended_at) as first_at,
-                   coalesce(ended_at, {plus_seconds("started_at", "elapsed")}, started_at, submitted_at) as last_at
-            from {best}
+        with repeated as (
+            select job from {timed} group by job, task having count(*) > 1
+            union
+            select job from {timed} group by job
+            having epoch_us(max(first_at)) - epoch_us(min(last_at)) > {long_silence}
+                or min("user") <> max("user") or min(instance) <> max(instance) or {clusters_differ}
         ), breaks as (
-            select *, epoch_us(first_at) - max(epoch_us(last_at)) over ({by_id} {BEFORE})
-                          > {RECYCLED_AFTER_DAYS * 86400 * 10**6}
+            select *, epoch_us(first_at) - max(epoch_us(last_at)) over ({by_id} {BEFORE}) > {long_silence}
                       or "user" <> lag("user") over ({by_id}) or instance <> lag(instance) over ({by_id}) as recycled
-            from timed
+            from {timed} where job in (select job from repeated)
         ), uses as (
             select key, cluster, job, task, seq, number, turn, reach, outcome, first_at,
                    count(case when recycled then 1 end) over ({by_id} {SO_FAR}) as use
@@ -253,8 +259,7 @@ def _numbered(best: str) -> str:
                    row_number() over (partition by job, cast(used_at as date)
                                       order by used_at, cluster, use) as that_day
             from (select job, cluster, use, min(first_at) as used_at from uses
-                  where job in (select job from uses group by job
-                                having max(use) > 0 or min(coalesce(cluster, '')) <> max(coalesce(cluster, '')))
+                  where job in (select job from uses group by job having max(use) > 0 or {clusters_differ})
                   group by job, cluster, use) spans
         )
         select key as numbered_key, row_number() over ({by_task}) as attempt,
@@ -262,6 +267,6 @@ def _numbered(best: str) -> str:
                outcome in ('running', 'pending') and lead(reach) over ({by_task}) > reach as unended,
                case when nth > 1 then job || '@' || concat_ws('.', strftime(used_at, '%Y-%m-%d'),
                                                               cast(case when that_day > 1 then that_day end as varchar))
-                    else job end as dated_job
+               end as dated_job
         from uses
         left join reuses on job = reused and use = reuse and coalesce(cluster, '') = coalesce(reused_on, '')"""

@@ -81,7 +81,7 @@ def reading(blocks: Iterator[Block], tally: Tally, clock: Clock, engine: Engine,
     records = engine.view(_records(_with_parts(rows)))
     return Reading(
         replace(SOURCE, dialect=usual[0][0] if usual else None),
-        {"records": keyed(records, engine.columns(records), origin, True)},
+        {"records": keyed(engine, records, origin)},
         rows=tally.rows,
         left_out={**tally.left_out, "tasks of parallel jobs, whose use is added to their job's": parts},
         zoned=clock.zoned,

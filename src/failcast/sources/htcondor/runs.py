@@ -90,4 +90,4 @@ def records(runs: str, engine: Engine, origin: str) -> str:
                case when code = {_NO_OUTPUT} then {lit(NO_OUTPUT_FILE)}
                     when state in ('held', 'removed', 'vacated') then substr(reason, 1, 300) end as detail
         from judged""")
-    return keyed(attempts, engine.columns(attempts), origin, True, "number")
+    return keyed(engine, attempts, origin, "number")

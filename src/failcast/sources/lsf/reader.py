@@ -42,7 +42,7 @@ def reading(file: LogFile, hints: Hints, engine: Engine) -> Reading:
     records = engine.view(_records(jobs, site or Site()))
     return Reading(
         replace(SOURCE, dialect="/".join(site)) if site else SOURCE,
-        {"records": keyed(records, engine.columns(records), file.origin, True)},
+        {"records": keyed(engine, records, file.origin)},
         rows=tally.rows,
         left_out=tally.left_out,
         notes=tuple(_notes(site, hints)),

@@ -58,7 +58,7 @@ def reading(
     records = engine.view(_records(tries, retries))
     return Reading(
         SOURCE,
-        {"records": keyed(records, engine.columns(records), file.origin, not set(_IDS).isdisjoint(fields.values()))},
+        {"records": keyed(engine, records, file.origin)},
         rows=spool.rows + totals + len(cut),
         left_out=left_out,
         lacks=tuple(need for need, name in _NEEDS.items() if name not in fields.values()),

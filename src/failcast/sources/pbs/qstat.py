@@ -48,7 +48,7 @@ def read(file: LogFile, hints: Hints, engine: Engine, is_json: bool) -> Reading:
     records = NO_RECORDS
     if spool.rows:
         rows = engine.view(attributes.records(spool.relation(), {"wait_reason": "remark"}))
-        records = keyed(rows, engine.columns(rows), file.origin, True)
+        records = keyed(engine, rows, file.origin)
     return Reading(attributes.source_of(file), {"records": records}, tally.rows, tally.left_out, zoned=clock.zoned)
 
 

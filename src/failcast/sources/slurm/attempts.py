@@ -13,8 +13,6 @@ COLUMNS = (
     "wait_reason",
 )
 
-_RUNAWAY = long_overdue("age")
-
 NEVER_ENDED = "it is still RUNNING in the accounts, long past its limit: see `sacctmgr show runawayjobs`"
 
 _FAILED_STEPS = """coalesce(
@@ -47,7 +45,6 @@ def attempts(jobs: str, summary: str, has_starts: bool, has_steps: bool, has_ran
     never_ran = f"""outcome = 'pending' or (steps is null and coalesce(run_time, core_seconds, 0) = 0 and (
         unassigned or {"started_at is null" if has_starts else "false"}
         or (outcome = 'killed' and coalesce(run_time, core_seconds, alloc_cpus) = 0)))"""
-    latest = f"select max(coalesce(ended_at, started_at)) from {jobs} where outcome <> 'pending'"
     brief = f"coalesce(elapsed, {seconds_between('started_at', 'ended_at')}) < {BRIEF_SECONDS}"
     spins = f"""
         select seq as spun, count(case when {brief} then 1 end) over (
@@ -58,7 +55,7 @@ def attempts(jobs: str, summary: str, has_starts: bool, has_steps: bool, has_ran
         with joined as (
             select j.*, s.*, spinning,
                    coalesce(elapsed, {seconds_between("started_at", "ended_at")}) as run_time,
-                   coalesce(elapsed, {seconds_between("started_at", f"({latest})")}) as age,
+                   coalesce({is_runaway(jobs)}, false) as runaway,
                    {_ON_SCHEDULE if has_starts and not has_steps else "false"} as on_schedule,
                    coalesce(nullif(req_cpus, 0), asked_cpus) as requested_cpus,
                    coalesce(held_nodes, nullif(alloc_nodes, 0), array_length(nodes),
@@ -75,8 +72,7 @@ def attempts(jobs: str, summary: str, has_starts: bool, has_steps: bool, has_ran
                         -- scrontab requeues a job after every run.
                         when cause = 'requeued' and (script_finished or on_schedule) then 'finished'
                         when spinning and script_signal = 15 then 'failed'
-                        when {_RUNAWAY} then 'lost' else outcome end as fate,
-                   coalesce({_RUNAWAY}, false) as runaway,
+                        when runaway then 'lost' else outcome end as fate,
                    coalesce(signal, script_signal) as last_signal,
                    coalesce(held_cpus, nullif(alloc_cpus, 0), nullif(round(core_seconds / nullif(run_time, 0)), 0),
                             requested_cpus) as cpus,
@@ -129,6 +125,12 @@ def attempts(jobs: str, summary: str, has_starts: bool, has_steps: bool, has_ran
         union all
         select {others}, cast(number as varchar)
         from (select {others}, unnest(tasks) as number from every_row where tasks is not null) ranged"""
+
+
+def is_runaway(jobs: str) -> str:
+    """SQL for whether a row of `jobs` is still running long after it must have ended."""
+    latest = f"(select max(coalesce(ended_at, started_at)) from {jobs} where outcome <> 'pending')"
+    return long_overdue(f"coalesce(elapsed, {seconds_between('started_at', latest)})")
 
 
 def _memory(cpus: str, nodes: str) -> str:

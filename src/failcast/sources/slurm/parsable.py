@@ -50,7 +50,7 @@ def blocks(file: LogFile, header: Header) -> Iterator[Block]:
         while True:
             more = text.read(BLOCK_CHARACTERS)
             ended = len(more) < BLOCK_CHARACTERS
-            lines = pa.array((rest + more).split("\n"), TEXT)
+            lines = pc.split_pattern(pa.array([rest + more], TEXT), "\n").values
             lengths = pc.utf8_length(lines).to_numpy()
             if lengths.max() > LONGEST_LINE:
                 raise too_long(first + int(np.argmax(lengths > LONGEST_LINE)))

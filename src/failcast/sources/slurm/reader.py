@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from failcast import words
 from failcast.engine.base import Engine
-from failcast.engine.sql import lit
 from failcast.errors import InputError
 from failcast.sources.logfile import Hints
-from failcast.sources.slurm.attempts import COLUMNS, NEVER_ENDED, attempts
+from failcast.sources.slurm.attempts import attempts, is_runaway
 from failcast.sources.slurm.resizing import rejoined
 from failcast.sources.slurm.rows import Rows, has_only_cpu_time
 from failcast.sources.slurm.steps import step_summary
@@ -53,10 +52,10 @@ def reading(blocks: Iterator[Block], hints: Hints, engine: Engine, origin: str) 
     judged = engine.view(attempts(jobs, summary, has_starts, rows.steps.rows > 0, rows.waiting_tasks > 0))
     return Reading(
         SOURCE,
-        {"records": keyed(judged, COLUMNS, origin, rows.whole_ids)},
+        {"records": keyed(engine, judged, origin)},
         rows=rows.count,
         left_out={**rows.left_out, "steps whose job is not in the file": orphans},
-        notes=tuple(_notes(rows, jobs, judged, hints, engine)),
+        notes=tuple(_notes(rows, jobs, hints, engine)),
         lacks=tuple(_lacks(rows)),
         zoned=rows.clock.zoned,
     )
@@ -68,8 +67,8 @@ def _lacks(rows: Rows) -> Iterator[Need]:
         yield "steps"
 
 
-def _notes(rows: Rows, jobs: str, judged: str, hints: Hints, engine: Engine) -> Iterator[str]:
-    [(runaways,)] = engine.tuples(f"select count(*) from {judged} where detail = {lit(NEVER_ENDED)}")
+def _notes(rows: Rows, jobs: str, hints: Hints, engine: Engine) -> Iterator[str]:
+    [(runaways,)] = engine.tuples(f"select count(*) from {jobs} where {is_runaway(jobs)}")
     if runaways:
         yield (
             f"The log has {words.count(runaways, 'job')} still RUNNING long past the time limit, so the ending never "

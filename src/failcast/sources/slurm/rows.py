@@ -176,10 +176,11 @@ def _matches(block: Block, name: str, pattern: str) -> pa.Array:
 def _totals(block: Block) -> pa.Array:
     """Rows that someone has added to a saved table: they say so, or have no id, no state and no time."""
     ids = _first(block, "JobID", "JobIDRaw")
-    signs = [_matches(block, ids, r"^\d")]
-    signs += [_matches(block, name, r"\w") for name in ("State", "Submit", "Start", "End")]
-    labelled = pc.or_(_matches(block, ids, _TOTAL), _matches(block, "State", _TOTAL))
-    return pc.or_(labelled, pc.invert(reduce(pc.or_, signs)))
+    is_job = _matches(block, ids, r"^\d")
+    if is_job.false_count:
+        signs = (_matches(block, name, r"\w") for name in ("State", "Submit", "Start", "End"))
+        is_job = pc.and_not(reduce(pc.or_, signs, is_job), _matches(block, ids, _TOTAL))
+    return pc.or_(_matches(block, "State", _TOTAL), pc.invert(is_job))
 
 
 def _step_memory(block: Block) -> pa.Array:

@@ -30,8 +30,8 @@ def reading(blocks: Iterator[Block], names: Names, hints: Hints, engine: Engine,
     for block in itertools.chain([first], blocks):
         spool.add(rows.typed(block))
     typed = spool.relation()
-    [(without_id, ended_anyway, stretch, overrun)] = engine.tuples(f"""
-        select count(*) - count(job), count(case when {_UNENDED} then ended_at end),
+    [(ended_anyway, stretch, overrun)] = engine.tuples(f"""
+        select count(case when {_UNENDED} then ended_at end),
                median(case when {_SPAN} > 0 then elapsed / {_SPAN} end),
                avg(case when coalesce({_SPAN}, elapsed) > 2 * time_limit + 300 then 1.0
                         when time_limit > 0 and coalesce({_SPAN}, elapsed) > 300 then 0.0 end)
@@ -46,7 +46,7 @@ def reading(blocks: Iterator[Block], names: Names, hints: Hints, engine: Engine,
         notes.append(arrays.NOTE)
     return Reading(
         SOURCE,
-        {"records": keyed(records, engine.columns(records), origin, not without_id, "attempt")},
+        {"records": keyed(engine, records, origin, "attempt")},
         rows=rows.count,
         left_out=rows.left_out,
         notes=tuple(notes),

@@ -100,10 +100,16 @@ def in_blocks(names: Sequence[str], rows: Iterator[tuple[int, Sequence[str | Non
 
 def csv_blocks(file: LogFile, header: Header, wanted: Sequence[str], cut: list[int] | None = None) -> Iterator[Block]:
     """The `wanted` columns of a file with CSV's quoting. Given `cut`, a short last row's line goes there."""
-    places = [header.names.index(name) for name in wanted]
+    from failcast.sources.tabular.strict import leading_blocks
+
+    places = {name: header.names.index(name) for name in wanted}
     decimal_comma = has_decimal_commas(file, header)
-    rows = ((line, [row[place] for place in places]) for line, row in _rows(file, header, cut))
-    return (replace(block, decimal_comma=decimal_comma) for block in in_blocks(wanted, rows))
+    for block in leading_blocks(file, header, places):
+        header = replace(header, line=header.line + len(block))
+        yield replace(block, decimal_comma=decimal_comma)
+    rows = ((line, [row[place] for place in places.values()]) for line, row in _rows(file, header, cut))
+    for block in in_blocks(list(places), rows):
+        yield replace(block, decimal_comma=decimal_comma)
 
 
 def _rows(file: LogFile, header: Header, cut: list[int] | None) -> Iterator[tuple[int, list[str]]]:

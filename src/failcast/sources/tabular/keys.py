@@ -1,7 +1,6 @@
 """Gives rows the keys by which overlapping logs are merged."""
 
-from collections.abc import Collection
-
+from failcast.engine.base import Engine
 from failcast.engine.sql import BEFORE, lit, quoted
 from failcast.trace.keys import PROVISIONAL, key, time_text
 from failcast.trace.schema import RECORDS
@@ -9,22 +8,23 @@ from failcast.trace.schema import RECORDS
 _ASKED = ("user", "account", "name", "queue", "time_limit", "requested_cpus", "requested_memory")
 
 
-def keyed(rows: str, columns: Collection[str], origin: str, all_have_ids: bool, number: str = "null") -> str:
-    """SQL for records from `rows`, which have `seq`, `job`, `task`, the three times, `outcome` and other `columns`.
+def keyed(engine: Engine, rows: str, origin: str, number: str = "null") -> str:
+    """SQL for records from `rows`, which have `seq`, `job`, `task`, the three times, `outcome` and other columns.
 
     `origin` tells this file from others, for rows that have neither an id nor a time. `number` is the log's
     own count of attempts, if it keeps one.
     """
+    columns = engine.columns(rows)
     rest = ", ".join(quoted(name) for name in RECORDS if name in columns and name not in ("key", "job"))
     identified = _identified(rows, rest, number, "cluster" in columns)
-    if all_have_ids:
+    if not engine.tuples(f"select 1 from {rows} where job is null limit 1"):
         return identified
     asked = ", ".join(f"cast({quoted(name)} as varchar)" for name in _ASKED if name in columns)
     when = f"coalesce({time_text('coalesce(submitted_at, started_at, ended_at)')}, {lit(origin)})"
     cost = "cast(round(elapsed * coalesce(cpus, 1)) as varchar)"
     fate = f"outcome, {time_text('started_at')}, {time_text('ended_at')}, {cost}"
     return f"""
-        {identified}
+        {identified} where job is not null
         union all
         select key, 'row-' || substr(md5(key), 1, 12) as job, {rest}
         from (select *, kind || row_number() over (partition by kind order by seq) as key
@@ -46,4 +46,4 @@ def _identified(rows: str, rest: str, number: str, has_clusters: bool) -> str:
         where job in (select job from {rows} r group by job, task, submitted_at having count(*) > 1)"""
     return f"""
         select {key(number, "nth", "place")} as key, job, {rest}
-        from {rows} r left join ({repeats}) twins on seq = twin_seq and task = twin_task where job is not null"""
+        from {rows} r left join ({repeats}) twins on seq = twin_seq and task = twin_task"""

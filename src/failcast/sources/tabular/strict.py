@@ -1,0 +1,57 @@
+"""CSV in which each line is one well-formed row, which Arrow reads several times faster than Python does."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from failcast.sources.logfile import LogFile
+from failcast.sources.tabular.block import TEXT, Block
+from failcast.sources.tabular.delimited import BLOCK_ROWS, Header
+
+
+def leading_blocks(file: LogFile, header: Header, places: Mapping[str, int]) -> Iterator[Block]:
+    """The file's blocks, up to the first that holds any other kind of line."""
+    longest, first = csv.field_size_limit(), header.line + 1
+    with file.text() as text:
+        rest = iter(lambda: text.readline(longest), "")
+        if any(len(title) >= longest for title in itertools.islice(rest, header.line)):
+            return
+        while batch := list(itertools.islice(rest, BLOCK_ROWS)):
+            lines = pa.array(batch, TEXT)
+            if max(map(len, batch)) >= longest or not _all_rows(lines, header):
+                return
+            try:
+                table = _parsed(lines, header, places)
+            except ValueError:
+                return
+            columns = {name: table[str(place)].combine_chunks() for name, place in places.items()}
+            yield Block(columns, pa.array(np.arange(first, first + len(lines))))
+            first += len(lines)
+
+
+def _all_rows(lines: pa.Array, header: Header) -> bool:
+    """Whether no line is blank or a header, and no cell is padded, badly quoted or broken across lines."""
+    between = rf"\x{{{ord(header.separator):x}}}"
+    cell = rf'(?:"(?:[^"\n]|"")*"|[^" \n\x{{feff}}{between}][^"\n{between}]*)?'
+    titles = "[^A-Za-z0-9]*".join(["^", *re.findall("[A-Za-z0-9]+", " ".join(header.names[:2]))])
+    return not (
+        pc.match_substring_regex(lines, rf"^{cell}(?:{between}{cell})*\n?$").false_count
+        or pc.match_substring_regex(lines, "[A-Za-z0-9]").false_count
+        or pc.match_substring_regex(lines, titles, ignore_case=True).true_count
+    )
+
+
+def _parsed(lines: pa.Array, header: Header, places: Mapping[str, int]) -> pa.Table:
+    wanted = dict.fromkeys(map(str, places.values()), TEXT)
+    return arrow_csv.read_csv(
+        lines.buffers()[2],
+        arrow_csv.ReadOptions(column_names=list(map(str, range(len(header.names)))), use_threads=False),
+        arrow_csv.ParseOptions(delimiter=header.separator),
+        arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+    )
