@@ -11,6 +11,7 @@ from failcast.engine.base import Relation
 from failcast.engine.sql import lit, lits, micros
 from failcast.trace.causes import FAULT
 from failcast.trace.periods import BEGUN_AT, OVER_AT
+from failcast.trace.schema import ENDINGS
 from failcast.trace.trace import Trace, per_trace
 from failcast.trace.usage import with_usage
 
@@ -168,15 +169,16 @@ def _neighbours(
 ) -> dict[str, tuple[int, int, float | None]]:
     """For each node, the other jobs that ended there, how many of them failed, and the share that did elsewhere."""
     days = f"between {lit(first - AROUND)} and {lit(last + AROUND)}"
-    # The test of `ended_at` repeats the next, in a form that lets the engine skip the parts of other days.
+    # Plain tests of `outcome` and `ended_at` repeat the others, and let the engine skip the parts of other days.
     rows = trace.rows(f"""
         select * from (
             select *, (sum(failed) over () - failed) / nullif(sum(jobs) over () - jobs, 0) as usual from (
                 select node, count(distinct job) as jobs, count(distinct case when {_FAULT} then job end) as failed
-                from (select unnest({TRIED_NODES}) as node, job, outcome, cause from {trace.attempts}
-                      where job <> {job} and ({_FAULT} or outcome = 'finished')
-                        and (ended_at is null or ended_at {days}) and {OVER_AT} {days}) placed
-                group by node) counted) compared
+                from (select unnest({TRIED_NODES}) as node, nullif(job, {job}) as job, outcome, cause
+                      from {trace.attempts}
+                      where outcome in ({lits(ENDINGS)}) and (ended_at is null or ended_at {days})
+                        and ({_FAULT} or outcome = 'finished') and {OVER_AT} {days}) placed
+                group by node having count(job) > 0) counted) compared
         where node in ({lits(nodes)})""")
     return {row["node"]: (row["jobs"], row["failed"], row["usual"]) for row in rows}
 
