@@ -4,14 +4,20 @@ import gzip
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 
-from support import failcast
+from failcast import api
+from failcast.cli.app import app
+from support import ROOT, failcast
 
+FIXTURES = ROOT / "tests/fixtures/98b1f9b"
 SWF = "; UnixStartTime: 1700000000\n" + "".join(
     f"{job} {job} 0 9 1 -1 -1 1 -1 -1 {job % 2} 1 1 1 1 1 -1 -1\n" for job in range(4000)
 )
@@ -23,13 +29,46 @@ def log(tmp_path):
     return tmp_path / "log.swf"
 
 
-def test_help_needs_no_heavy_import():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "failcast", "--help"], capture_output=True, text=True, check=True
-    )
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "click" in imported
-    assert not imported & {"duckdb", "pyarrow", "numpy", "scipy", "sklearn", "xgboost", "jinja2", "fastapi"}
+HEAVY = {"pandas", "scipy", "sklearn", "xgboost", "jinja2", "fastapi", "pydantic", "yaml", "regex", "filelock"}
+ARRAYS = {"pyarrow", "numpy"}
+
+
+def imports(*arguments):
+    """The packages that a command has imported by its end, and what it printed."""
+    script = """if True:
+        import atexit, sys
+        atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+        import failcast.__main__"""
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True)
+    return set(done.stderr.split()), done.stdout
+
+
+def test_help_needs_no_heavy_import_and_lists_every_command():
+    imported, shown = imports("--help")
+    assert not imported & {*HEAVY, *ARRAYS, "duckdb", "rich"}
+    assert sorted(re.findall(r"(?m)^  (\w+)  ", shown)) == sorted(app.commands)
+
+
+def test_explain_and_check_on_a_store_need_no_heavy_import(tmp_path):
+    store, model = tmp_path / "store", tmp_path / "model.json"
+    api.import_logs(FIXTURES / "logs/sacct-1.txt", into=store)
+    model.write_bytes(gzip.decompress((FIXTURES / "model.json.gz").read_bytes()))
+    (tmp_path / "site.toml").write_text('model = "model.json"')
+    check = ("check", "--wrap=./run", "-J", "render", "--user", "cy", "--store", store)
+    for arguments, said, spared in (
+        (("explain", store, "--job", "1003"), "What to try", ARRAYS),
+        (check, "of render", {*ARRAYS, "rich"}),
+        ((*check, "--config", tmp_path / "site.toml"), "risk of failing", {"rich"}),
+    ):
+        imported, shown = imports(*arguments)
+        assert said in shown
+        assert not imported & {*HEAVY, *spared}
+
+
+def test_an_interrupt_ends_a_command_with_the_status_that_shells_expect(monkeypatch):
+    monkeypatch.setattr(api, "load", Mock(side_effect=KeyboardInterrupt))
+    done = CliRunner().invoke(app, ["nodes", "log"])
+    assert (done.exit_code, done.output) == (130, "")
 
 
 @pytest.mark.parametrize(

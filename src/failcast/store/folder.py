@@ -10,8 +10,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from failcast.engine.files import cannot_write, make_folder, modified, remove
 from failcast.engine.paths import StorePath
 from failcast.errors import FailcastError
@@ -82,6 +80,8 @@ def _given_to(path: Path, group: int) -> bool:
 @contextmanager
 def writing(store: StorePath) -> Iterator[None]:
     """Waits for other writers. Only a local store can be locked: elsewhere, a writer looks for a rival at the end."""
+    from filelock import FileLock, Timeout
+
     create(store)
     if not isinstance(store, Path):
         yield
