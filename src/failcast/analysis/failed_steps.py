@@ -27,7 +27,8 @@ def failed_steps(trace: Trace) -> tuple[FailedSteps, ...]:
         select program, count(*) as attempts, sum(compute) as compute,
                max(case when recency = 1 then job end) as latest_job,
                max(case when recency = 1 then detail end) as detail
-        from (select *, row_number() over (partition by program order by {OVER_AT} desc, job desc, key) as recency
+        from (select *, row_number() over (partition by program order by {OVER_AT} desc, job desc, task, attempt)
+                            as recency
               from {priced(trace)} where {FAILED_STEP}) flawed
         group by program order by compute desc, attempts desc, program limit {MOST}""")
     return tuple(FailedSteps(**row) for row in rows)

@@ -32,6 +32,9 @@ REQUEST = ("queue", "scheduling_class", "time_limit", "asked_cpus", "asked_memor
 JUDGED = "(outcome in ('finished', 'failed') and ran is distinct from false)"
 """Whether an attempt got to show if it would fail. One that was cancelled or evicted did not."""
 
+DRAW = "md5(concat_ws('|', job, task, cast(attempt as varchar)))"
+"""An attempt's lot in a sample, which is the same at every stage and on every engine."""
+
 
 @dataclass(frozen=True)
 class Period:
@@ -66,8 +69,8 @@ def age_of(stage: str) -> float | None:
         raise unknown("--stage", stage, ("submit", "start"), "write submit, start, or a time run such as 5m") from None
 
 
-def cases_at(trace: Trace, stages: Sequence[str], where: str = "true") -> str:
-    """SQL for the cases at those of the stages that each attempt reached. `where` picks among the attempts."""
+def cases_at(trace: Trace, stages: Sequence[str], where: str = "true", columns: str = "*") -> str:
+    """SQL for the cases at those of the stages that each attempt reached. `where` and `columns` are of the attempts."""
     ages = " union all ".join(
         f"select {lit(stage)} as stage, cast({lit(None if age is None else round(age * SECOND))} as bigint) as age_us"
         for stage, age in zip(stages, map(age_of, stages), strict=True)
@@ -75,7 +78,7 @@ def cases_at(trace: Trace, stages: Sequence[str], where: str = "true") -> str:
     return f"""
         select * from (
             select l.*, stage, age_us, case when age_us is null then submit_us else start_us + age_us end as at_us
-            from (select * from ({attempt_times(trace)}) l where {where}) l cross join ({ages}) s) c
+            from (select {columns} from ({attempt_times(trace)}) l where {where}) l cross join ({ages}) s) c
         where at_us <= {micros(_end(trace))} and (coalesce(age_us, 0) = 0 or coalesce(over_us >= at_us, true))"""
 
 
@@ -96,15 +99,19 @@ def labelled_cases(trace: Trace, stages: Sequence[str], horizon: float | None, p
 
     With no horizon, they are those that went on to finish or fail in the period.
     """
+    # This spares the costly `draw` the attempts that have no case in the period.
+    near = f"""least(submit_us, start_us) <= {micros(period.end)}
+               and coalesce(over_us >= {micros(period.start)}, true)"""
+    cases = cases_at(trace, stages, near if horizon else f"{near} and {JUDGED}", f"*, {DRAW} as draw")
     if horizon is None:
         return f"""
-            select *, outcome = 'failed' as failed from ({cases_at(trace, stages, JUDGED)}) c
+            select *, outcome = 'failed' as failed from ({cases}) c
             where at_us >= {micros(period.start)} and over_us <= {micros(period.end)}"""
     reach = f"at_us + {round(horizon * SECOND)}"
     clear = "".join(f" and ({reach} < {micros(first)} or at_us >= {micros(last)})" for first, last in trace.gaps)
     return f"""
         select *, coalesce(outcome = 'failed' and over_us <= {reach}, false) as failed
-        from ({cases_at(trace, stages)}) c
+        from ({cases}) c
         where at_us >= {micros(period.start)} and {reach} < {micros(period.end)} {clear}
           and (outcome is not null or over_us > {reach})"""
 

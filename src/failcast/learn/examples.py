@@ -11,7 +11,7 @@ from failcast.engine.sql import lit
 from failcast.learn.cases import Period, labelled_cases
 from failcast.learn.catalogue import counts_of, features_of
 from failcast.learn.constants import SAMPLED_FAILURES
-from failcast.learn.features import CONTEXT, ORDER, Floats, column, feature_queries
+from failcast.learn.features import CONTEXT, INPUTS, ORDER, Floats, column, feature_queries
 from failcast.learn.history import temporary
 from failcast.trace.trace import Trace
 
@@ -31,7 +31,7 @@ class Sample:
 def examples(trace: Trace, horizon: float | None, *samples: Sample) -> list[pa.Table]:
     """For each sample, its cases' features and `LABELS` in order of time. History is read once for them all."""
     cases = " union all ".join(
-        f"select *, {place} as sample_number from ({_sampled(trace, horizon, sample)}) s"
+        f"select {', '.join((*INPUTS, *LABELS))}, {place} as sample_number from ({_sampled(trace, horizon, sample)}) s"
         for place, sample in enumerate(samples)
     )
     with temporary(trace, cases) as drawn:
@@ -69,7 +69,6 @@ def _no_examples(batch: bool) -> pa.Table:
 
 
 def _sampled(trace: Trace, horizon: float | None, sample: Sample) -> str:
-    """Whether an attempt is drawn is the same at every stage and on every engine."""
     cases = labelled_cases(trace, list(sample.rows), horizon, sample.period)
     counts = trace.rows(f"select stage, failed, count(*) as n from ({cases}) c group by stage, failed")
     sizes = {(row["stage"], row["failed"]): row["n"] for row in counts}
@@ -86,4 +85,4 @@ def _sampled(trace: Trace, horizon: float | None, sample: Sample) -> str:
         return f"select *, {lit(1.0)} as weight from ({cases}) c"
     return f"""
         select *, case {weight} else {lit(1.0)} end as weight from ({cases}) c
-        where md5(concat_ws('|', job, task, cast(attempt as varchar))) < case {limits} else 'g' end"""
+        where draw < case {limits} else 'g' end"""

@@ -23,6 +23,13 @@ Rows: TypeAlias = "pa.Table | pa.RecordBatch"
 
 IDENTITY = ("job", "task", "attempt", "started_at", "stage", "at_us")
 CONTEXT = ('"user"', "account", "name", "program", "queue", "qos")
+INPUTS = (
+    *IDENTITY,
+    *CONTEXT,
+    *("cluster", "chain", "tier", "priority", "scheduling_class", "interactive", "node", "node_count", "time_limit"),
+    *("cpus", "memory", "disk", "asked_cpus", "asked_memory", "asked_gpus", "submit_us", "start_us", "age_us"),
+)
+"""All the columns of a case that its features are made of."""
 ORDER = "at_us, job, task, attempt, stage"
 
 _HUGE = 1e30
@@ -51,7 +58,7 @@ def feature_queries(trace: Trace, cases: str, extra: Sequence[str] = (), batch: 
     There is one query for each slice of time, in order, and each is good until the next is asked for. `batch` asks
     for the features of a model with no horizon.
     """
-    cases = with_dependencies(trace, cases)
+    cases = with_dependencies(trace, f"select {', '.join((*INPUTS, *extra))} from ({cases}) c")
     spans = _slices(trace, cases, batch)
     with ExitStack() as stack:
         make_folder(folder := trace.engine.workspace / trace.engine.fresh_name())

@@ -91,7 +91,7 @@ class Loops(Policy):
         self.recogniser = Recogniser(model)
 
     def concerns(self, trace: Trace) -> str:
-        return bears_on_alarms(tries(trace))
+        return bears_on_alarms(trace)
 
     def decide(self, event: Event) -> Sequence[Decision]:
         alarms = self.recogniser.see(event)

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from failcast import words
 from failcast.analysis.charges import clipped
 from failcast.analysis.cost import waste
+from failcast.analysis.holding import held
 from failcast.analysis.scope import belonging_to
 from failcast.config import Floor, Prices, check_zone
 from failcast.engine.sql import quoted
@@ -101,7 +102,10 @@ def build_report(
         scope = {key: log.row(f"select min({quoted(key)}) as name from {log.attempts}")["name"] or "" for key in scope}
     with words.in_zone(timezone):
         since, until = periods.bounds(log, since, until)
-        trace, blind = clipped(log, since, until), periods.between(log, since, until)
+        if since or until:
+            trace, blind = held(clipped(log, since, until)), held(periods.between(log, since, until))
+        else:
+            trace = blind = log = held(log)
         logging.getLogger(__name__).info("Pricing failures")
         figures, found = waste(trace), overview(trace, log, prices, ZoneInfo(words.zone()), floor)
         sections = waste_section.sections(trace) + job_errors.sections(found)

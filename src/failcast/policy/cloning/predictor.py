@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from failcast.engine.base import Relation
 from failcast.engine.sql import from_micros
-from failcast.learn.cases import cases_at
+from failcast.learn.cases import DRAW, cases_at
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.examples import groups
 from failcast.learn.features import ORDER, Floats, Rows, column, feature_queries, matrix
@@ -55,7 +55,7 @@ def examples(trace: Trace, batch: bool) -> pa.Table | None:
     kept = min(1.0, constants.CLONE_ROWS / max(1, whole["n"]))
     if kept * whole["rescued"] < constants.FEWEST_RESCUES:
         return None
-    drawn = f"md5(concat_ws('|', job, task, cast(attempt as varchar))) <= '{min(int(kept * 16**8), 16**8 - 1):08x}g'"
+    drawn = f"{DRAW} <= '{min(int(kept * 16**8), 16**8 - 1):08x}g'"
     cases = f"""
         select * from ({cases_at(trace, ["start"], f"{drawn} and not interactive")}) c join (
             select {_KEY}, size, done_us, coalesce(next_us - begun_us, 0) as gain,

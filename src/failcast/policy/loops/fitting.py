@@ -56,7 +56,7 @@ def cases(trace: Trace) -> pa.Table:
     long, and it lost more than its good runs took. Of a large job, only some tasks are kept.
     """
     signals = node_signals(trace) if trace.knows("nodes") else None
-    judged = trace.scan(events_sql(trace, bears_on_alarms(tries(trace)), signals), ORDER, _judged, _JUDGED, "program")
+    judged = trace.scan(events_sql(trace, bears_on_alarms(trace), signals), ORDER, _judged, _JUDGED, "program")
     later = "over (partition by job, task order by attempt rows between 1 following and unbounded following)"
     found = trace.query(f"""
         with outcomes as (

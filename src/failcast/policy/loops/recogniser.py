@@ -6,8 +6,8 @@ All its state belongs to one program or another, so programs can be replayed apa
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from failcast.analysis.retries.tries import tries
 from failcast.defaults import KILLER_FAILURES
-from failcast.engine.base import Relation
 from failcast.engine.sql import HOUR
 from failcast.policy import constants
 from failcast.policy.events import Event
@@ -16,6 +16,7 @@ from failcast.policy.loops.scorecard import log_odds
 from failcast.policy.model import PolicyModel
 from failcast.trace.causes import is_fault
 from failcast.trace.programs import PAUSE_DAYS
+from failcast.trace.trace import Trace
 
 Shape = Literal["restarting", "en_masse", "resubmitted"]
 
@@ -151,7 +152,7 @@ class Recogniser:
 
     def _sweep(self, now: int) -> None:
         """Frees what would be started afresh anyway, so that the times of sweeps change no alarm."""
-        self._next_sweep = now + (HOUR if len(self._jobs) < 1000 else 6 * HOUR)
+        self._next_sweep = now + HOUR * min(1 + len(self._jobs) // 200, 24)
         self._jobs = {
             name: job
             for name, job in self._jobs.items()
@@ -160,20 +161,21 @@ class Recogniser:
         self._programs = {name: program for name, program in self._programs.items() if now - program.last <= PAUSE}
 
 
-def bears_on_alarms(tries: Relation) -> str:
+def bears_on_alarms(trace: Trace) -> str:
     """SQL for the attempts `a` that can change an alarm: those of failing tasks, the siblings that run beside a
     repeated or mass failure, and the successes that end a run of resubmissions."""
+    # Asking this of each attempt in turn would have the engine copy them all.
     return f"""
-        exists (select 1 from {tries} t where t.job = a.job and t.task = a.task)
-        or exists (
-            select 1 from (
+        a.job || '|' || a.task in (
+            select job || '|' || task from {tries(trace)}
+            union all
+            select job || '|' || task from {trace.attempts} join (
                 select job, max(over_us) as last_us, count(*) as n, count(distinct task) as tasks
-                from {tries} where counts group by job
-            ) j
-            where j.job = a.job and (tasks >= {constants.CROWD} or n > tasks)
-              and coalesce(epoch_us(a.started_at), 0) <= last_us)
+                from {tries(trace)} where counts group by job
+            ) j using (job)
+            where (tasks >= {constants.CROWD} or n > tasks) and coalesce(epoch_us(started_at), 0) <= last_us)
         or (outcome = 'finished' and a.program in (
-            select program from {tries} where counts
+            select program from {tries(trace)} where counts
             group by program having count(distinct job) >= {constants.FEWEST_JOBS}))"""
 
 
