@@ -1,7 +1,8 @@
 """The errors that a user is meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class FailcastError(Exception):
@@ -13,6 +14,11 @@ class InputError(FailcastError):
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(problem if line is None else f"line {line}: {problem}")
+
+
+class BadCompression(InputError):
+    def __init__(self) -> None:
+        super().__init__("the compressed data is cut short or corrupt: copy or download the file again")
 
 
 class Conflict(FailcastError):
@@ -32,6 +38,16 @@ class Unreachable(FailcastError):
 
 class Refused(FailcastError):
     """The scheduler will not do this, or it is not safe or not possible for this job."""
+
+
+@contextmanager
+def in_file(name: str, *others: type[Exception]) -> Iterator[None]:
+    """Puts the file's name in front of an `InputError`, or of one of the `others`."""
+    kinds = (InputError, *others)
+    try:
+        yield
+    except kinds as error:
+        raise FailcastError(f"{name}: {error}") from error
 
 
 def unknown(option: str, word: str, choices: Iterable[str], hint: str | None = None) -> FailcastError:

@@ -16,7 +16,7 @@ from failcast.engine.files import parts
 from failcast.engine.limits import Limits
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import lit, lits, quoted
-from failcast.errors import FailcastError, InputError
+from failcast.errors import BadCompression, FailcastError, InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -127,7 +127,8 @@ class DuckEngine(Engine):
         return self.view(f"select * from read_json({_options(path, columns, gzipped)}, format='newline_delimited')")
 
     def write(self, sql: str, path: StorePath, compact: bool = False, in_parts: bool = False) -> None:
-        options = f"format parquet, compression {'zstd' if compact else 'snappy'}, write_bloom_filter false"
+        packing = "compression zstd" if compact else "compression snappy, dictionary_size_limit 4000"
+        options = f"format parquet, {packing}, write_bloom_filter false"
         layout = f"row_group_size {PART_ROWS}, row_groups_per_file 1" if in_parts else "use_tmp_file false"
         self._run(f"copy ({sql}) to {lit(str(path))} ({options}, {layout})")
         if isinstance(path, Path) and path.is_dir() and len(written := parts(path)) == 1:
@@ -165,7 +166,7 @@ def _in_one_line(error: duckdb.Error) -> FailcastError:
     if isinstance(error, duckdb.OutOfMemoryException):
         return EngineError("out of memory, or of disk to spill to: raise --memory, lower --threads, or set TMPDIR")
     if "GZIP" in lines[0].upper() and isinstance(error, duckdb.IOException):
-        return InputError("the compressed data is cut short or corrupt: copy or download the file again")
+        return BadCompression()
     if "state machine" in lines[0]:
         return InputError("its lines end in more than one way, or it is damaged: get the file again")
     if place := re.search(r"CSV Error on Line: (\d+)", lines[0]):

@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -14,7 +13,7 @@ from operator import itemgetter
 from pathlib import Path, PurePath
 
 from failcast.engine.base import Engine
-from failcast.errors import FailcastError, InputError
+from failcast.errors import FailcastError, InputError, in_file
 from failcast.sources.archives import Unpacker, is_tar
 from failcast.sources.formats import reader_for
 from failcast.sources.logfile import Hints, LogFile, Reader
@@ -95,7 +94,7 @@ def _files(path: Path, scratch: Path) -> Iterator[LogFile]:
 
 
 def _unpacked(file: LogFile, scratch: Path) -> list[LogFile]:
-    with _named(file):
+    with in_file(file.name):
         return _logs(Unpacker(file, scratch).members(file), file.name) if is_tar(file) else [file]
 
 
@@ -113,17 +112,9 @@ def _may_be_log(place: PurePath) -> bool:
 
 
 def _empty(file: LogFile) -> bool:
-    with _named(file), file.content() as content:
+    with in_file(file.name), file.content() as content:
         # Grid Engine begins each new file with comments.
         return not re.sub(rb"(?m)^#.*", b"", content.read(_BLANK)).strip() and not content.read(1)
-
-
-@contextmanager
-def _named(file: LogFile) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise FailcastError(f"{file.name}: {error}") from error
 
 
 def input_of(file: LogFile, hints: Hints, notes: tuple[str, ...] = ()) -> Input:

@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TextIO
 
-from failcast.errors import InputError
+from failcast.errors import BadCompression, InputError
 
 if TYPE_CHECKING:
     from failcast.engine.base import Engine
@@ -91,7 +91,7 @@ class LogFile:
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if getattr(error, "errno", None) or not self.compression:
                 raise
-            raise InputError("the compressed data is cut short or corrupt: copy or download the file again") from None
+            raise BadCompression from None
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:

@@ -126,6 +126,8 @@ def _owners(engine: Engine, relations: Sequence[str]) -> str:
         return f"select job, {rank} as rank, {conform(schema, (), **least)} from {relation} group by job"
 
     parts = " union all ".join(stated(rank, name, engine.columns(name)) for rank, name in enumerate(relations))
+    if len(relations) == 1:
+        return parts
     firsts = (f"min_by({name}, case when {name} is not null then rank end) as {name}" for name in map(quoted, schema))
     return f"select job, {', '.join(firsts)} from ({parts}) told group by job"
 

@@ -16,10 +16,6 @@ from failcast.trace.orphans import links
 from failcast.trace.programs import BEGUN_US
 from failcast.trace.reading import Source
 
-_ID = r"""case when contains(job, '@') or contains(job, '_')
-               then regexp_replace(split_part(job, '@', 1), '^([0-9]+)_[0-9]+$', '\1') else job end"""
-"""The same for all records and attempts that bear on one another: an array's tasks, and every use of an id."""
-
 
 def extended(engine: Engine, store: StorePath, before: Manifest, pieces: Sequence[Piece]) -> Manifest | None:
     """None if the new pieces may change how other jobs are read, so that everything must be derived again."""
@@ -31,7 +27,7 @@ def extended(engine: Engine, store: StorePath, before: Manifest, pieces: Sequenc
     if not _names_stand(engine, engine.read_parquet([held]), new):
         return None
 
-    touched = f"{_ID} in (select * from {_ids(engine, new, held, store / before.derived.files['runs'])})"
+    touched = f"{keys.BARE_ID} in (select * from {_ids(engine, new, held, store / before.derived.files['runs'])})"
     old_records = parts.select(engine, held, touched)
     pool = engine.table(records.distinct(f"({old_records.rows} union all by name select * from {new})"))
     logs = records.logs(pieces)
@@ -75,7 +71,7 @@ def _names_stand(engine: Engine, *relations: str) -> bool:
 def _ids(engine: Engine, new: str, held: Path, runs: Path) -> Relation:
     """Those to rework. A running attempt may be overdue by now, which the job with the latest line shows."""
     return engine.table(f"""
-        select distinct {_ID} from (
+        select distinct {keys.BARE_ID} from (
             select job from {new}
             union all select job from {engine.read_parquet([runs])} where outcome = 'running'
             union all select max_by(job, logged_at) from {engine.read_parquet([held])})

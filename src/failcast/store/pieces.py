@@ -13,7 +13,7 @@ from failcast.engine.base import Engine, EngineError
 from failcast.engine.files import flush, remove, write_atomically
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import lit
-from failcast.errors import FailcastError, InputError
+from failcast.errors import in_file
 from failcast.store import manifest, records
 from failcast.store.folder import new_file
 from failcast.store.manifest import Piece
@@ -36,10 +36,8 @@ def convert(engine: Engine, store: StorePath, inputs: Sequence[Input]) -> list[P
         jobs = [pool.submit(_piece, engine, store, file) for file in inputs]
         for n, (file, job) in enumerate(zip(inputs, jobs, strict=True), 1):
             log.info("Reading file %d of %d", n, len(inputs))
-            try:
+            with in_file(file.name, EngineError):
                 pieces.append(job.result())
-            except (InputError, EngineError) as error:
-                raise FailcastError(f"{file.name}: {error}") from error
     finally:
         pool.shutdown(cancel_futures=True)
     return pieces

@@ -13,7 +13,6 @@ from failcast.trace.schema import ERROR, OPEN, RECORDS, RECYCLED_AFTER_DAYS, TIM
 from failcast.trace.stand_ins import undisplaced
 from failcast.trace.steps import joined
 
-_ARRAY_TASK = "'^([0-9]+)_([0-9]+)$'"
 _OPEN = f"coalesce(outcome in ({lits(OPEN)}), false)"
 _SPAN = seconds_between("started_at", "ended_at")
 _RUN_TIME = f"""case when elapsed < 0 then null when {_SPAN} >= 0 or {_SPAN} is null then coalesce(elapsed, {_SPAN})
@@ -94,8 +93,7 @@ def merged(engine: Engine, records: Told) -> str:
 
 
 def _with_array_tasks(records: str) -> str:
-    """A table spells an array's task `123_4`, as sacct does before we split it."""
-    joined = f"contains(job, '_') and coalesce(task, '') = '' and regexp_matches(job, {_ARRAY_TASK})"
+    joined = f"{keys.IS_ARRAY_TASK} and coalesce(task, '') = ''"
     return f"""
         select {", ".join(quoted(name) for name in RECORDS if name not in ("job", "task"))}, imports,
                case when {joined} then split_part(job, '_', 1) else job end as job,

@@ -58,30 +58,14 @@ def chained(facts: str, owners: str, source: Source, earlier: str | None = None)
     `owners` has `job` and the columns of `OWNER` and `LINKS`. `earlier` is this query's result for the jobs before.
     """
     described = ", ".join(f"o.{quoted(name)}" for name in (*OWNER, *LINKS))
-    by_user = f"over (partition by {OWNED_BY} order by first_us, job {BEFORE})"
     by_program = "partition by cluster, program order by us, success, job"
-    named, new = f"count(name) {by_user} + named_before", f"coalesce(sum(new_name) {by_user}, 0) + new_before"
-    one_off = f"new_name = 1 and {named} >= {FEWEST_NAMES} and ({new}) / nullif({named}, 0) >= {NEW_NAME_SHARE}"
+    owned = f"(select f.*, {described} from {facts} f left join {owners} o on f.job = o.job) owned"
+    one_offs = f"select job from {facts} where false" if source.names_are_programs else _one_offs(owned, earlier)
     return f"""
-        with old_names as (
-            select coalesce({OWNED_BY}, '') as of_owner, name as old_name, count(*) as uses
-            from {earlier or owners} where name is not null and {lit(bool(earlier))} group by 1, 2
-        ), old_owners as (
-            select of_owner, sum(uses) as old_jobs, count(*) as old_count from old_names group by of_owner
-        ), named as (
-            select f.*, {described}, coalesce(old_jobs, 0) as named_before, coalesce(old_count, 0) as new_before,
-                   case when o.name is null then null
-                        when row_number() over (partition by {OWNED_BY}, o.name order by first_us, f.job) = 1
-                             and old_name is null then 1
-                        else 0 end as new_name
-            from {facts} f left join {owners} o on f.job = o.job
-            left join old_owners w on w.of_owner = coalesce({OWNED_BY}, '')
-            left join old_names n on n.of_owner = w.of_owner and old_name = o.name
-        ), programs as (
-            select *, concat_ws(' / ', {OWNED_BY},
-                                case when name is null or {"false" if source.names_are_programs else one_off}
-                                     then {_shape(source)} else name end) as program
-            from named
+        with programs as (
+            select owned.*, concat_ws(' / ', {OWNED_BY}, case when name is null or one_off is not null
+                                                              then {_shape(source)} else name end) as program
+            from {owned} left join (select job as one_off from ({one_offs}) found) one_offs on job = one_off
         ), moments as (
             select cluster, program, job, first_us as us, 0 as success, last_us, nullif(job, job) as open_chain
             from programs
@@ -101,6 +85,31 @@ def chained(facts: str, owners: str, source: Source, earlier: str | None = None)
         select p.job, {", ".join(map(quoted, (*OWNER, *LINKS)))}, program, chain, submitted_at,
                first_us, succeeded_us, last_us
         from programs p join links l on p.job = l.job and success = 0"""
+
+
+def _one_offs(jobs: str, earlier: str | None) -> str:
+    """SQL for the jobs with a new name, whose owner's names had hardly repeated until then."""
+    owner = f"coalesce({OWNED_BY}, '') as owner"
+    by_owner = f"over (partition by owner order by first_us, job {BEFORE})"
+    return f"""
+        with named as (
+            select job, first_us, {owner}, name from {jobs} where name is not null
+        ), old_names as (
+            select {owner}, name, count(*) as uses
+            from {earlier or jobs} where name is not null and {lit(bool(earlier))} group by 1, 2
+        ), inventive as (
+            select owner, sum(uses) as old_jobs, count(case when uses > 0 then 1 end) as old_count
+            from (select * from old_names union all select distinct owner, name, 0 from named) all_names
+            group by owner having count(*) > {NEW_NAME_SHARE * FEWEST_NAMES}
+        ), marked as (
+            select job, first_us, owner, old_jobs, old_count,
+                   row_number() over (partition by owner, name order by first_us, job) = 1 and uses is null as is_new
+            from named join inventive using (owner) left join old_names using (owner, name)
+        )
+        select job from (select job, is_new, old_jobs + count(*) {by_owner} as names_before,
+                                old_count + count(case when is_new then 1 end) {by_owner} as new_before
+                         from marked) counted
+        where is_new and names_before >= {FEWEST_NAMES} and new_before / nullif(names_before, 0) >= {NEW_NAME_SHARE}"""
 
 
 def _last_moments(jobs: str) -> str:

@@ -22,7 +22,7 @@ _FAILED_STEPS = """coalesce(
 
 _OF_JOB = "over (partition by cluster, job, task)"
 _RUNS = f"count(case when cause = 'requeued' then 1 end) {_OF_JOB}"
-_ON_SCHEDULE = f"""(job is not null and exit_code = 0 and signal is null and {_RUNS} >= 6
+_ON_SCHEDULE = f"""(exit_code = 0 and signal is null and {_RUNS} >= 6
     and count(case when cause = 'requeued' and epoch(started_at) % 300 < 60 then 1 end) {_OF_JOB} >= 0.8 * {_RUNS}
     and count(case when outcome in ('finished', 'failed') then 1 end) {_OF_JOB} = 0)"""
 """With no steps, only the clock tells scrontab's runs from evictions: they start on its five-minute marks, for ever."""
@@ -51,16 +51,19 @@ def attempts(jobs: str, summary: str, has_starts: bool, has_steps: bool, has_ran
                    partition by cluster, job, task order by started_at, seq
                    rows between {BRIEF_REQUEUES - 1} preceding and current row) = {BRIEF_REQUEUES} as spinning
         from {jobs} where cause = 'requeued' and job is not null"""
+    scheduled = f"""
+        select seq as timed, {_ON_SCHEDULE} as on_schedule from {jobs}
+        where job in (select job from {jobs} where cause = 'requeued') and {lit(has_starts and not has_steps)}"""
     rows = f"""
         with joined as (
-            select j.*, s.*, spinning,
+            select j.*, s.*, spinning, on_schedule,
                    coalesce(elapsed, {seconds_between("started_at", "ended_at")}) as run_time,
                    coalesce({is_runaway(jobs)}, false) as runaway,
-                   {_ON_SCHEDULE if has_starts and not has_steps else "false"} as on_schedule,
                    coalesce(nullif(req_cpus, 0), asked_cpus) as requested_cpus,
                    coalesce(held_nodes, nullif(alloc_nodes, 0), array_length(nodes),
                             asked_nodes, nullif(req_nodes, 0)) as node_count
             from {jobs} j left join {summary} s on j.seq = s.owner left join ({spins}) spins on j.seq = spun
+            left join ({scheduled}) scheduled on j.seq = timed
         ), judged as (
             select *, not coalesce({never_ran}, false) as ran,
                    case when cause = 'timeout' and coalesce({never_ran}, false) then 'killed'

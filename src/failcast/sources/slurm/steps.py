@@ -39,7 +39,8 @@ def step_summary(jobs: str, steps: str, by_id: bool, by_start: bool) -> str:
                    last_value(case when step = 0 then ended_at end ignore nulls) over ({window}) as job_ended_at
             from (select {shared}, 1 as step, {", ".join(_OWN)} from {steps}
                   union all
-                  select {shared}, 0, {", ".join("null" for _ in _OWN)} from {jobs}) every_row
+                  select {shared}, 0, {", ".join("null" for _ in _OWN)} from {jobs}
+                  where exists (select 1 from {steps})) every_row
         )
         select owner, count(*) as steps, max(max_memory) as max_memory,
                bool_or(died and cause = 'out_of_memory') as memory_out,
