@@ -79,7 +79,8 @@ def with_options(*groups: Command) -> Callable[[Command], Command]:
         work, own = _callback(command), _names(command)
 
         def run(**given: Any) -> None:
-            config, merged = read_config(given["config"]), {}
+            config = read_config(given["config"])
+            merged: dict[str, Any] = {}
             for group in groups:
                 merged |= _callback(group)(config, **{name: given[name] for name in _names(group)})
             theirs = {name: given[name] for name in own}
