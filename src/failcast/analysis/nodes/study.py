@@ -1,7 +1,7 @@
 """All that a log says about its nodes."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -46,7 +46,7 @@ class NodeStudy:
 
 def row_of(node: Node) -> dict[str, object]:
     ratio = dict(zip(("ratio", "ratio_low", "ratio_high"), ratio_interval(node.observed, node.expected), strict=True))
-    return asdict(node) | ratio | {"suspect": node.suspect, "black_hole": node.black_hole}
+    return vars(node) | ratio | {"suspect": node.suspect, "black_hole": node.black_hole}
 
 
 @per_trace

@@ -16,7 +16,7 @@ from failcast.analysis.nodes.constants import (
     SEVERITIES,
 )
 from failcast.analysis.nodes.evidence import score_sql
-from failcast.analysis.nodes.trials import IN_ORDER, node_outcomes, node_trials
+from failcast.analysis.nodes.trials import hosts, node_outcomes, node_trials
 from failcast.engine.base import Relation
 from failcast.engine.sql import SO_FAR, from_micros, lits
 from failcast.trace.trace import Trace, per_trace
@@ -88,7 +88,7 @@ def suspect_nodes(trace: Trace) -> tuple[Node, ...]:
 
 def judge_nodes(trace: Trace, outcomes: Relation, trials: Relation) -> tuple[Node, ...]:
     """Every node on which something passed or failed: suspects first, then by failures."""
-    nodes = {row["node"]: _node(row) for row in _tallies(trace, outcomes, trials)}
+    nodes = {row["number"]: _node(row) for row in _tallies(trace, outcomes, trials)}
     stretches = trace.table(_stretches(trials))
     accused = _accused(trace, stretches, len(nodes))
     if len(accused) > 1 and trace.rows(f"select 1 as one from {trials} where width > 1 and failed = 1 limit 1"):
@@ -103,7 +103,7 @@ def judge_nodes(trace: Trace, outcomes: Relation, trials: Relation) -> tuple[Nod
             where s.node in ({lits(accused)}) and coalesce(t.us between first_us and last_us, true))"""
 
     for row in _tallies(trace, in_stretch(outcomes), in_stretch(trials)) if accused else ():
-        nodes[row["node"]] = replace(_node(row), verdict="suspect", **accused[row["node"]])
+        nodes[row["number"]] = replace(_node(row), verdict="suspect", **accused[row["number"]])
     trace.drop(stretches)
     return tuple(sorted(nodes.values(), key=lambda n: (not n.suspect, n.q_value, n.verdict, -n.failures, n.node)))
 
@@ -111,23 +111,26 @@ def judge_nodes(trace: Trace, outcomes: Relation, trials: Relation) -> tuple[Nod
 def _tallies(trace: Trace, outcomes: str, trials: str) -> list[dict[str, Any]]:
     return trace.rows(f"""
         with raw as (
-            select node, count(*) as attempts, sum(failed) as failures, sum(crashed) as node_failures,
-                   count(distinct case when failed = 1 then program end) as programs,
-                   median(case when failed = 1 then elapsed end) as median_seconds, sum(lost_compute) as lost_compute,
-                   make_timestamptz(min(case when failed = 1 then us end)) as first_failure,
-                   make_timestamptz(max(case when failed = 1 then us end)) as last_failure,
-                   max(case when failed = 1 then lpad(cast(coalesce(us, 0) as varchar), 20, '0') || job end) as last
+            select node, count(*) as attempts, sum(failed) as failures, sum(crashed) as node_failures
             from {outcomes} p group by node
+        ), particulars as (
+            select node, count(distinct program) as programs, median(elapsed) as median_seconds,
+                   sum(lost_compute) as lost_compute, make_timestamptz(min(us)) as first_failure,
+                   make_timestamptz(max(us)) as last_failure,
+                   coalesce(max_by(job, case when us is not null then turn end), max(job)) as last_failed_job
+            from {outcomes} p where failed = 1 group by node
         ), weighed as (
             select node, sum(failed) as observed, sum(expected) as expected,
                    sum(case when compared then 1 else 0 end) as compared,
                    sum(case when compared then failed else 0 end) as compared_failures
             from {trials} t group by node
         )
-        select r.*, substr(last, 21) as last_failed_job, coalesce(observed, 0) as observed,
-               coalesce(expected, 0) as expected, coalesce(compared, 0) as compared,
+        select number, name as node, attempts, failures, node_failures, coalesce(programs, 0) as programs,
+               median_seconds, lost_compute, first_failure, last_failure, last_failed_job,
+               coalesce(observed, 0) as observed, coalesce(expected, 0) as expected, coalesce(compared, 0) as compared,
                coalesce(compared_failures, 0) as compared_failures
-        from raw r left join weighed w on r.node = w.node""")
+        from raw r join {hosts(trace)} h on r.node = number
+        left join particulars p on r.node = p.node left join weighed w on r.node = w.node""")
 
 
 def _node(row: dict[str, Any]) -> Node:
@@ -136,7 +139,7 @@ def _node(row: dict[str, Any]) -> Node:
     return Node(verdict="cannot tell" if alone else "no evidence", **known)
 
 
-def _accused(trace: Trace, stretches: Relation, nodes: int) -> dict[str, dict[str, Any]]:
+def _accused(trace: Trace, stretches: Relation, nodes: int) -> dict[int, dict[str, Any]]:
     """The nodes that the Benjamini-Hochberg procedure picks, among all that were tried."""
     found = trace.rows(f"select * from {stretches} order by surprise, node")
     accused, q_value = {}, 1.0
@@ -155,38 +158,48 @@ def _accused(trace: Trace, stretches: Relation, nodes: int) -> dict[str, dict[st
 
 def _stretches(trials: Relation) -> str:
     """SQL for each node's worst stretch, where it is worth a look. `surprise` is minus the log of its p-value."""
-    # Whole thousandths add up to the same on every engine.
-    scores = " union all ".join(
-        f"""select node, work, us, failed, n, tried, {number} as severity,
-                   cast(floor(1000 * {score_sql("failed", "expected", severity)}) as bigint) as score from numbered"""
-        for number, severity in enumerate(SEVERITIES)
-    )
-    so_far = f"over (partition by node, severity order by n {SO_FAR})"
+
+    def score(failed: str, severity: float) -> str:
+        # Whole thousandths add up to the same on every engine.
+        return f"cast(floor(1000 * {score_sql(failed, 'expected', severity)}) as bigint)"
+
+    def by_severity(failed: str) -> str:
+        return f"case severity {' '.join(f'when {n} then {score(failed, s)}' for n, s in enumerate(SEVERITIES))} end"
+
+    # A stretch opens and closes with a failure, and all passes score the same, so only failures need adding up.
+    severities = " union all ".join(f"select {number} as severity" for number in range(len(SEVERITIES)))
+    in_order = "partition by node, severity order by n"
     return f"""
         with failing as (
             select node, count(*) as tried from {trials} group by node having sum(failed) >= {FEWEST_FAILURES}
         ), numbered as (
-            select t.*, tried, row_number() over (partition by t.node {IN_ORDER}) as n
-            from {trials} t join failing f on t.node = f.node
+            select node, turn, failed, expected, row_number() over (partition by node order by turn) as n
+            from {trials} where node in (select node from failing)
+        ), scored as (
+            select node, turn, n, severity, {by_severity("1")} as score, {by_severity("0")} as of_pass
+            from numbered cross join ({severities}) s where failed = 1
         ), summed as (
-            select *, sum(score) {so_far} as total from ({scores}) s
+            select *, n * of_pass + cast(sum(score - of_pass) over ({in_order} {SO_FAR}) as bigint) as total from scored
         ), lows as (
-            select *, least(0, min(total) {so_far}) as low from summed
+            select *, least(0, min(least(total, total - score)) over ({in_order} {SO_FAR})) as low from summed
         ), peaks as (
-            select node, severity, n as last_n, low as base, tried,
-                   (total - low) / 1e3 - ln({len(SEVERITIES)} * tried) as surprise,
-                   row_number() over (partition by node order by total - low desc, severity, n) as place
-            from lows where total - low > 1000 * ln({len(SEVERITIES)} * tried)
+            select node, severity, turn as last_turn, low as base,
+                   (total - low) / 1e3 - ln({len(SEVERITIES)} * tried) as surprise
+            from lows join failing using (node) where total - low > 1000 * ln({len(SEVERITIES)} * tried)
+            qualify row_number() over (partition by node order by total - low desc, severity, n) = 1
+        ), stretches as (
+            select node, severity, last_turn, surprise, min(turn) as first_turn
+            from peaks join lows using (node, severity) where low = base and total > base
+            group by node, severity, last_turn, surprise
         ), works as (
-            select l.node, work, min(surprise) as surprise,
-                   sum(case when n <= last_n then failed else 0 end) as failures,
-                   sum(case when n <= last_n then 1 - failed else 0 end) as passes,
-                   sum(case when n <= last_n then score else 0 end) / 1e3 as evidence,
-                   sum(case when n > last_n then 1 - failed else 0 end) as passes_since,
-                   min(case when n <= last_n then us end) as first_us, max(case when n <= last_n then us end) as last_us
-            from lows l join peaks p on l.node = p.node and l.severity = p.severity
-            where place = 1 and (n > last_n or (low = base and total > base))
-            group by l.node, work
+            select node, work, min(surprise) as surprise,
+                   sum(case when turn <= last_turn then failed else 0 end) as failures,
+                   sum(case when turn <= last_turn then 1 - failed else 0 end) as passes,
+                   sum(case when turn <= last_turn then {by_severity("failed")} else 0 end) / 1e3 as evidence,
+                   sum(case when turn > last_turn then 1 - failed else 0 end) as passes_since,
+                   min(case when turn <= last_turn then us end) as first_us,
+                   max(case when turn <= last_turn then us end) as last_us
+            from {trials} join stretches using (node) where turn >= first_turn group by node, work
         ), ranked as (
             select *, row_number() over (partition by node order by failures desc, work) > 1 as rest from works
         )
@@ -205,8 +218,7 @@ def _without_bystanders(trials: Relation, stretches: Relation) -> str:
             select t.*, case when coalesce(us between first_us and last_us, true) then surprise end as surprise
             from {trials} t left join {stretches} s on t.node = s.node
         ), worst as (
-            select job, task, attempt, max(surprise) as most from marked where width > 1 and failed = 1
-            group by job, task, attempt
+            select turn, max(surprise) as most from marked where width > 1 and failed = 1 group by turn
         )
-        select m.* from marked m left join worst w on m.job = w.job and m.task = w.task and m.attempt = w.attempt
+        select m.turn, work, node, us, failed, expected from marked m left join worst w on m.turn = w.turn
         where most is null or surprise = most"""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from failcast.analysis.contrasts import Effect, Strata, contrasts
 from failcast.analysis.nodes.constants import SIGNIFICANCE
-from failcast.analysis.nodes.hardware import LOADS, hardware, node_loads, shape_name
+from failcast.analysis.nodes.hardware import LOADS, Loads, hardware, node_loads, shape_name
+from failcast.analysis.nodes.trials import hosts
 from failcast.engine.base import Relation
 from failcast.engine.sql import key_of, lits
 from failcast.trace.trace import Trace
@@ -35,9 +36,10 @@ class Group:
 
 def failures_by_trait(trace: Trace, outcomes: Relation, trials: Relation, suspects: Sequence[str]) -> tuple[Group, ...]:
     loads = node_loads(trace)
-    suspect = f"t.node in ({lits(suspects)})" if suspects else "false"
-    raw = _cells(trace, outcomes, f"t.node, {suspect} as suspect", loads)
-    alike = _cells(trace, f"(select * from {trials} t where not ({suspect}))", "work", loads)
+    suspect = f"name in ({lits(suspects)})" if suspects else "false"
+    raw = _cells(trace, outcomes, "node", suspect, loads)
+    sound = f"(select * from {trials} where node not in (select number from {hosts(trace)} where {suspect}))"
+    alike = _cells(trace, sound, "work", suspect, loads)
     spellings: dict[str, Callable[[str], str]] = {
         "platform": str,
         "family": str,
@@ -49,23 +51,27 @@ def failures_by_trait(trace: Trace, outcomes: Relation, trials: Relation, suspec
     groups = tuple(group for trait, spell in spellings.items() for group in _groups(trace, raw, alike, trait, spell))
     trace.drop(raw, alike)
     if loads:
-        trace.drop(loads[0])
+        trace.drop(loads.table)
     return groups
 
 
-def _cells(trace: Trace, trials: str, unit: str, loads: tuple[Relation, int] | None) -> Relation:
+def _cells(trace: Trace, trials: str, unit: str, suspect: str, loads: Loads | None) -> Relation:
     """Trials and failures, `n` and `f`, by `unit` and by each trait."""
-    load = f"left join {loads[0]} l on t.node = l.node and t.started_us // {loads[1]} = l.slot" if loads else ""
+    traits = "suspect, by_platform, by_family, by_switch, by_shape, by_removals"
     return trace.table(f"""
-        with kinds as (
-            select node, platform as by_platform, family as by_family, switch as by_switch,
+        with described as (
+            select number, {suspect} as suspect, platform as by_platform, family as by_family, switch as by_switch,
                    case when cpus + memory is not null then {key_of("cpus", "memory")} end as by_shape,
                    cast(case when removals > 2 then 2 else removals end as varchar) as by_removals
-            from {hardware(trace)}
+            from {hosts(trace)} left join {hardware(trace)} on name = node
+        ), kinds as (
+            select number, min(number) over (partition by {traits}) as kind from described
+        ), sums as (
+            select {unit}, kind, {"band" if loads else "cast(null as int)"} as by_load,
+                   sum(1e0 / width) as n, sum(failed / width) as f
+            from {loads.of(trials) if loads else trials} t join kinds on node = number group by all
         )
-        select {unit}, by_platform, by_family, by_shape, by_switch, by_removals,
-               {"band" if loads else "cast(null as int)"} as by_load, sum(1e0 / width) as n, sum(failed / width) as f
-        from {trials} t left join kinds k on t.node = k.node {load} group by all""")
+        select * from sums join described on kind = number""")
 
 
 def _groups(trace: Trace, raw: Relation, alike: Relation, trait: str, spell: Callable[[str], str]) -> Iterator[Group]:
