@@ -1,11 +1,11 @@
-"""One more night into stores of a month and of a year, beside deriving the whole store again. The jobs are made up."""
+"""One more night into stores of a month and of a year, beside the release. The jobs are made up."""
 
 import tempfile
 from pathlib import Path
 
 import duckdb
 
-from measure import FAILCAST, measure, print_table
+from measure import FAILCAST, measure, print_table, released
 
 JOBS_A_DAY = 2_750
 LAST_DAY = 365
@@ -39,9 +39,10 @@ def main() -> None:
             logs = [export(folder / "history.txt", LAST_DAY - days, LAST_DAY - 2)]
             logs += [export(folder / f"{day}.txt", day - 1.25, day) for day in (LAST_DAY - 1, LAST_DAY)]
             costs = [measure(*FAILCAST, "import", log, "--into", folder / "store") for log in logs]
-            costs.append(measure(*FAILCAST, "store", "repair", folder / "store"))
+            costs += [measure(*released(), "import", log, "--into", folder / "old") for log in logs[:2]]
         rows.append((f"{days * JOBS_A_DAY:,}", *(f"{cost.cpu_seconds:.1f}" for cost in costs)))
-    print_table(("Jobs", "First import, CPU seconds", "A night", "The next night", "Deriving everything"), rows)
+    works = ("First import, CPU seconds", "A night", "The next night", "The release's first import", "Its night")
+    print_table(("Jobs", *works), rows)
 
 
 if __name__ == "__main__":

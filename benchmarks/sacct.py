@@ -1,4 +1,4 @@
-"""Importing sacct's output with steps, beside slurm2sql on the same rows, and at ten times the size.
+"""Importing sacct's output with steps, beside slurm2sql and the release on the same rows, and at ten times the size.
 
 The rows are the simulated cluster's, again and again with fresh ids and later dates. slurm2sql is given them as the
 CSV that it needs. It keeps one row for each id, so a requeued job's earlier rows are left out for both.
@@ -10,12 +10,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from failcast.simulator.demo import simulated_sacct
-from measure import FAILCAST, Cost, measure, print_table
+from measure import FAILCAST, Cost, measure, print_table, released
 
 ROWS = 300_000
 PERIOD = timedelta(weeks=4)
@@ -38,11 +38,11 @@ def endless_rows() -> Iterator[list[str]]:
             yield [*row, row[0].replace("_", "0"), cpus[1] if cpus else "1", nodes, nodes]
 
 
-def imported(log: Path, runs: int) -> Cost:
+def imported(log: Path, runs: int, command: Sequence[str] = FAILCAST) -> Cost:
     """The best of some runs."""
     costs = []
     for _ in range(runs):
-        costs.append(measure(*FAILCAST, "import", log, "--into", log.with_suffix(".store")))
+        costs.append(measure(*command, "import", log, "--into", log.with_suffix(".store")))
         shutil.rmtree(log.with_suffix(".store"))
     return min(costs, key=lambda cost: cost.seconds)
 
@@ -61,10 +61,12 @@ def main() -> None:
         folder = Path(name)
         write_logs(folder)
         small, large = imported(folder / "small.txt", 3), imported(folder / "large.txt", 1)
+        release = imported(folder / "small.txt", 3, released())
         slurm2sql = Path(sys.executable).with_name("slurm2sql")
         peer = measure(slurm2sql, "--quiet", "--csv-input", folder / "small.csv", folder / "peer.sqlite")
     costs = [
         ("slurm2sql --csv-input", ROWS, peer),
+        ("The release's import", ROWS, release),
         ("failcast import", ROWS, small),
         ("failcast import", 10 * ROWS, large),
     ]

@@ -1,4 +1,4 @@
-"""`import` and `report` on the real day of Google's 2011 trace, beside their peers."""
+"""`import` of the real day of Google's 2011 trace, beside its peers and the release."""
 
 import shutil
 import sys
@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from measure import DATA, FAILCAST, HERE, Cost, measure, print_table
+from measure import DATA, FAILCAST, HERE, Cost, measure, print_table, released
 
 SCAN, PANDAS, POLARS, SPARK, IMPORT = "DuckDB scan", "pandas", "Polars", "import, on local Spark", "import"
 
@@ -38,14 +38,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder) / "store"
         commands = importers(day, store)
-        slow = {SPARK: commands.pop(SPARK), "report, from the files": (*FAILCAST, "report", day, "-o", store)}
+        slow = {SPARK: commands.pop(SPARK)}
+        commands["The release's import"] = (*released(), "import", day, "--into", store)
         costs = race(commands, store, rounds=5) | race(slow, store)
     print_table(
-        ("Command", "Seconds", "× scan", "× pandas", "Peak MB"),
+        ("Command", "Seconds", "CPU seconds", "× scan", "× pandas", "Peak MB"),
         (
             (
                 name,
                 f"{cost.seconds:.1f}",
+                f"{cost.cpu_seconds:.1f}",
                 *(f"{cost.seconds / costs[peer].seconds:.2f}" for peer in (SCAN, PANDAS)),
                 f"{cost.megabytes:,.0f}",
             )
