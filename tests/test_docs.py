@@ -19,7 +19,11 @@ from failcast.simulator.demo import simulated_sacct
 from failcast.sources.slurm import EXPORT_COLUMNS
 from support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -65,7 +69,7 @@ def check_command(command, shown):
 
 
 @pytest.mark.usefixtures("in_folder_with_log")
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_examples_do_what_the_page_says(page, capsys):
     names = {"__name__": "__main__"}
     for language, text in examples(page):
@@ -87,7 +91,7 @@ def test_examples_in_docstrings(docstring):
     assert runner.run(docstring).failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -97,7 +101,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_manual_exports_the_columns_that_we_read_and_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
+@pytest.mark.parametrize(("index", "pages"), [(ROOT, "docs/*.md"), (ROOT / "docs" / "research", "[a-z]*.md")])
+def test_a_readme_lists_every_page(index, pages):
+    readme = (index / "README.md").read_text()
+    assert [page.name for page in index.glob(pages) if f"]({page.relative_to(index)}" not in readme] == []
+
+
+def test_the_manual_exports_the_columns_that_we_read():
     assert EXPORT_COLUMNS in (ROOT / "docs" / "inputs.md").read_text()
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []

@@ -1,4 +1,4 @@
-"""The figures by which policies decide, each group with its origin. docs/loops.md and docs/replay.md explain them."""
+"""The figures by which policies decide, each group with its origin. docs/research explains them."""
 
 import math
 
@@ -77,7 +77,7 @@ HEALTHY_SECONDS = 6 * _HOUR
 IDLE = 6 * _HOUR * SECOND
 """After this long, a job's successes are forgotten."""
 
-# Cloning. Set by hand, with the three periods of `day1` in docs/replay.md in view.
+# Cloning. Set by hand, with the three periods of `day1` in docs/research/cloning.md in view.
 
 COLD_RISK = 0.05
 """The risk of all work, where there is no model."""

@@ -1,4 +1,4 @@
-"""Which of the lines that look like errors ended the job. docs/diagnose.md states the rules."""
+"""Which of the lines that look like errors ended the job. docs/research/diagnose.md states the rules."""
 
 from __future__ import annotations
 

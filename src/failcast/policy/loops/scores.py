@@ -14,7 +14,7 @@ Level = Literal["task", "job", "chain"]
 
 @dataclass(frozen=True)
 class Score:
-    """Shares are None where there is nothing to take a share of. docs/loops.md defines them."""
+    """Shares are None where there is nothing to take a share of. docs/research/loops.md defines them."""
 
     rule: str
     """`loops`, `cap:N` or `never`."""
