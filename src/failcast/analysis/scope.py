@@ -18,7 +18,7 @@ def belonging_to(trace: Trace, scope: Mapping[str, str]) -> Trace:
     for column, name in scope.items():
         _check(trace, column, name)
     wanted = " and ".join(f"{quoted(column)} = {lit(name)}" for column, name in scope.items())
-    attempts = trace.view(f"select * from {charges(trace)} where {wanted}")
+    attempts = trace.table(f"select * from {charges(trace)} where {wanted}")
     jobs = trace.table(_own_jobs(trace, attempts))
     # The scheduler's remarks may name whoever cancelled or displaced a job.
     blank = {

@@ -24,7 +24,7 @@ from sqlglot.errors import SqlglotError
 
 from failcast.engine import spark_sql
 from failcast.engine.base import Csv, Engine, EngineError, Relation, Step, is_url
-from failcast.engine.files import cannot_write, make_folder, remove
+from failcast.engine.files import cannot_write, make_folder, parts, remove
 from failcast.engine.limits import Limits
 from failcast.engine.paths import HadoopPath, StorePath
 from failcast.engine.scratch import Scratch, owner_tag
@@ -46,8 +46,11 @@ _SETTINGS = {
     "spark.sql.constraintPropagation.enabled": "false",
     # The driver reads a streamed result one file at a time.
     "spark.sql.files.maxRecordsPerFile": "2000000",
+    # No limit. Under any other, Spark measures a whole batch again for each row that it adds.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
 }
 _SHUFFLE, _PARTS_PER_CORE = "spark.sql.shuffle.partitions", 8
+_SMALL = 1 << 20
 
 
 class SparkEngine(Engine):
@@ -176,7 +179,9 @@ class SparkEngine(Engine):
 
     def read_parquet(self, paths: Sequence[StorePath]) -> Relation:
         with _errors():
-            return self._named(self._spark.read.parquet(*map(self._pattern, paths), mergeSchema=len(paths) > 1))
+            frame = self._spark.read.parquet(*map(self._pattern, paths), mergeSchema=len(paths) > 1)
+            # Spark plans no shuffle for tables that it knows to be in one piece.
+            return self._named(frame.coalesce(1) if _is_small(paths) else frame)
 
     def read_csv(self, file: Csv) -> str:
         with _errors():
@@ -219,6 +224,11 @@ def _java_in_scratch() -> Iterator[None]:
         yield
     finally:
         os.environ[name] = theirs
+
+
+def _is_small(paths: Sequence[StorePath]) -> bool:
+    sizes = (sum(part.stat().st_size for part in parts(path)) if isinstance(path, Path) else _SMALL for path in paths)
+    return sum(sizes) < _SMALL
 
 
 def _url(path: StorePath) -> str:
