@@ -4,10 +4,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import failcast
-from support import need_chromium, need_spark, real
+from support import need_chromium, real
 
 os.environ["XDG_CONFIG_HOME"] = os.devnull  # Not the settings of whoever runs the tests.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Optimising, by Java or by Spark, costs these short runs more than it gains.
 os.environ.setdefault(
     "JAVA_TOOL_OPTIONS",
@@ -22,8 +23,10 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that parallel workers end together."""
-    longest = ("test_spark_cluster.py", "test_spark.py", "test_any_cut.py", "test_docs.py")
-    items.sort(key=lambda item: (item.path.name not in longest, item.path.parent.name != "live"))
+    longest = ("spark", "watch_slurm", "spark_cluster", "watch_kubernetes", "any_cut", "kubernetes_forms", "one_value")
+    longest += ("docs", "ask_slurm", "serve", "real_loops", "status", "real_logs", "page", "node_suspects", "released")
+    places = {f"test_{name}.py": place for place, name in enumerate(longest)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 def _opened(name):
@@ -49,19 +52,6 @@ def borg_jobs():
 @pytest.fixture(scope="session")
 def atlas():
     yield from _opened("swf/LLNL-Atlas-2006-2.1-cln.swf.gz")
-
-
-@pytest.fixture(scope="session")
-def spark():
-    """A local Spark engine. Traces opened on it are left open, since closing one closes the engine."""
-    need_spark()
-    from failcast.engine.spark import SparkEngine
-
-    engine = SparkEngine("local[1]")
-    for setting in ("shuffle.partitions=1", "codegen.factoryMode=NO_CODEGEN", "autoBroadcastJoinThreshold=-1"):
-        engine._spark.sql(f"set spark.sql.{setting}")
-    yield engine
-    engine.close()
 
 
 @pytest.fixture(scope="module")

@@ -289,11 +289,3 @@ def test_bad_options_are_refused(trace, path):
     }.items():
         with pytest.raises(FailcastError, match=complaint):
             call()
-
-
-def test_spark_gives_the_same_risks(spark, batch_path):
-    path = batch_path
-    log = workload(0, jobs=60, hours=12)
-    with trace_from(log) as trace:
-        expected = by_job(failcast.predict(trace, path, since=at(0), stage="5m"))
-    assert by_job(failcast.predict(trace_from(log, engine=spark), path, since=at(0), stage="5m")) == expected

@@ -167,14 +167,6 @@ def test_a_deliberate_export_is_not_taken_for_broken(simulated, tmp_path, wanted
         assert trace.knows("elapsed")
 
 
-def test_spark_reads_the_same(folders, traces, spark):
-    form = "json"
-    trace = failcast.load(folders[form], engine=spark)
-    for table in ("attempts", "jobs", "usage", "machines", "constraints"):
-        assert tally(trace, f"select * from {table}") == tally(traces[form], f"select * from {table}")
-    assert trace.accounting == traces[form].accounting
-
-
 @pytest.mark.parametrize(("separator", "mark"), [(",", ","), (";", "."), (";", " ")])
 def test_grouped_digits_are_read_exactly(tmp_path, separator, mark):
     rows = [("time", "type", "collection_id", "instance_index")]
