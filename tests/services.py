@@ -28,6 +28,7 @@ def until(condition, seconds=120):
     """The condition's first true value. A store that has no jobs yet is waited for too."""
     deadline = time.monotonic() + seconds
     while True:
+        began = time.monotonic()
         try:
             if value := condition():
                 return value
@@ -35,7 +36,8 @@ def until(condition, seconds=120):
             if "no jobs yet" not in str(error):
                 raise
         assert time.monotonic() < deadline, f"not so after {seconds}s"
-        time.sleep(0.25)
+        # A costly question, asked without a rest, would take the CPU from what it waits for.
+        time.sleep(min(max(0.25, time.monotonic() - began), 3))
 
 
 class Service:

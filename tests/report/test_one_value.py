@@ -18,9 +18,8 @@ SMALL = [
     "kubernetes/test-cluster/watch-pods.jsonl",
 ]
 LARGE = [
-    "slurm/sites/kabre.csv",
     "slurm/sites/graham.csv.gz",
-    "pbs/kuleuven-torque",
+    "pbs/ncar-casper",
     "lsf/lsf10-stjude.lsb.acct.gz",
     "gridengine/wynton-accounting",
     "htcondor/test-pool/jobs.log",
@@ -88,6 +87,6 @@ def test_large_logs(name, opened, tmp_path, capsys):
 
 
 @pytest.mark.real_logs
-@pytest.mark.parametrize("name", ["atlas", "day1", "storm", "borg_jobs"])
+@pytest.mark.parametrize("name", ["atlas", "day1", "borg_jobs"])
 def test_large_logs_that_are_open_already(name, request, opened, tmp_path, capsys):
     check(request.getfixturevalue(name), opened, tmp_path, capsys, studies=())

@@ -9,6 +9,7 @@ import pytest
 import failcast
 import support
 from failcast import FailcastError, import_logs
+from failcast.report.assembly import build_report
 from nights import ALL, export, history
 from support import leaves
 
@@ -84,12 +85,15 @@ def test_thirty_messy_nights_give_the_report_of_one_clean_export(nightly):
 
     def report(source, out):
         with failcast.load(source) as trace:
-            failcast.write_report(failcast.build_report(trace), out)
+            failcast.write_report(build_report(trace, studies=()), out)
         data = json.loads((out / "report.json").read_text().replace(str(source), "LOG"))
         # Only the account of the files and their rows differs.
         return leaves(data | {"input": None, "sections": data["sections"] | {"input": None}})
 
     clean = nightly.file(export(runs, 0, 30))
+    # The studies read nothing else.
+    for sql in ("select * from attempts order by job, task, attempt", "select * from jobs order by job"):
+        assert rows(nightly.store, sql) == rows(clean, sql)
     assert report(nightly.store, nightly.folder / "a") == pytest.approx(report(clean, nightly.folder / "b"))
 
 
