@@ -89,6 +89,25 @@ def test_the_evidence_can_be_checked_and_the_amount_is_that_of_explain(history):
     assert (streak.runs, streak.error.exit_code, streak.said) == (3, 1, "No module named x")
 
 
+def test_a_last_run_that_failed_is_named_even_with_no_warning(history):
+    assert "twice2" in check(history, "twice").summary
+    assert "failed" not in check(history, "mended").summary
+
+
+def test_it_goes_by_the_output_where_that_was_read():
+    read = {"exit_code": 42, "error_signature": "no file", "error_line": "in.h5: No such file"}
+    records = [
+        *runs("requeued", *[("error", 0.1, 2, {"exit_code": 42})] * 3, ("error", 0.1, 2, read)),
+        *runs("varied", *[("error", 0.1, 2, read | {"error_signature": name}) for name in "abc"]),
+        *runs("polled", ("error", 0.1, 2, {"signal": 9, "error_kind": "out_of_memory", "max_memory": 16.0})),
+    ]
+    with trace_from(records, SOURCE) as trace:
+        streak = check(trace, "requeued").found.streak
+        assert (streak.runs, streak.said) == (4, "in.h5: No such file")
+        assert check(trace, "varied").warnings == ()
+        assert [each.option for each in check(trace, "polled", "--mem=4G").warnings] == ["--mem=20G"]
+
+
 @pytest.mark.parametrize(
     ("line", "said"), [("#SBATCH --mem=4 G", "“G”"), ("#SBATCH \u2013time=5", "time=5"), ("  #SBATCH -t 5", "line 2")]
 )

@@ -95,3 +95,11 @@ def test_a_usual_error_that_surges_is_an_outbreak_for_as_long_as_it_does():
 
 def test_one_users_many_failures_are_no_outbreak():
     assert found_in((n * HOUR // 60, "ada", "license", LICENCE) for n in range(500)) == []
+
+
+@pytest.mark.parametrize(("jobs", "step"), [([7] * 10, "fix_error"), (range(10), "try_another_node")])
+def test_the_one_output_that_requeues_leave_speaks_for_its_task(jobs, step):
+    rows = [record(job, "failed", 100 * n, 100 * n + 5, cause="error", nodes=["n1"]) for n, job in enumerate(jobs)]
+    rows[-1] |= {"error_kind": "missing_file", "error_signature": "no file", "error_fix": "Check the path."}
+    with trace_from(rows) as trace:
+        assert [problem.next_step for problem in problems(trace)] == [step]

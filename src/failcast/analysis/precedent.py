@@ -34,6 +34,8 @@ MENDED_US = 3 * 86400 * SECOND
 _ROUNDING = 0.001
 _NEARLY = 0.9
 """A timeout whose limit is not in the log ran for about that long, less the time that it took to start."""
+_CAUSE = "case when error_kind = 'out_of_memory' and cause in ('error', 'unknown') then error_kind else cause end"
+"""A scheduler that polls memory logs only the signal, and gives its reason in the output."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ def read_runs(trace: Trace, most: int | None = MOST_RUNS) -> list[Run]:
         select job, epoch_us({OVER_AT}) as over_us, outcome = 'failed', {FINISHED}, cpus,
                coalesce(requested_cpus, cpus), {NODES},
                coalesce(elapsed >= {HUNG_SECONDS} and cpu_seconds < {HUNG_CPUS} * elapsed, false),
-               coalesce(error_line, detail), error_fix, {measures}, cause, exit_code, signal, error_signature
+               coalesce(error_line, detail), error_fix, {measures}, {_CAUSE}, exit_code, signal, error_signature
         from {with_usage(trace)} where outcome in ('finished', 'failed') and {OVER_AT} is not null
         order by over_us desc, job desc, task desc, attempt desc {f"limit {most}" if most else ""}""")
     return [_run(*row) for row in rows]
@@ -205,14 +207,24 @@ def streak(job: Submission, runs: Sequence[Run], now: datetime) -> Streak | None
     """Limits are left to `shortfalls`, except one that logs do not keep."""
     if not runs or runs[0].over_us < micros(now) - MENDED_US:
         return None
-    last = runs[0]
+    last = next((run for run in _alike(runs[0].error, runs) if run.error.signature), runs[0])
     unseen_limit = last.hit("memory") and not job.memory_is_limit and last.asked["memory"] == job.memory
     if last.error.cause in LIMIT_OF and not unseen_limit:
         return None
-    alike = list(takewhile(lambda run: run.failed and run.error == last.error, runs))
+    alike = _alike(last.error, runs)
     if len(alike) < FEWEST_FAILURES:
         return None
-    return Streak(len(alike), last.job, from_micros(last.over_us), last.error, last.said, last.fix)
+    return Streak(len(alike), runs[0].job, from_micros(runs[0].over_us), last.error, last.said, last.fix)
+
+
+def _alike(error: Error, runs: Sequence[Run]) -> list[Run]:
+    """The latest runs that failed so. Output that was not read, as when a requeue overwrote it, is no difference."""
+
+    def agrees(run: Run) -> bool:
+        unread = not (error.signature and run.error.signature)
+        return run.failed and error == (replace(run.error, signature=error.signature) if unread else run.error)
+
+    return list(takewhile(agrees, runs))
 
 
 def _request(job: Submission, resource: Resource, last: Run) -> float | None:

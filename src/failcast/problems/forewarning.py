@@ -41,6 +41,8 @@ class Forewarning:
     risks: Risks | None = None
     unread: tuple[str, ...] = ()
     """Why the history or the model could not be used."""
+    last_failed: str | None = None
+    """The latest run's job, if it failed."""
 
     @property
     def likely_fails(self) -> bool:
@@ -52,7 +54,8 @@ def forewarn(trace: Trace, job: Submission, model: Path | None) -> Forewarning:
     runs = precedent.read_runs(precedent.owned(trace, precedent.namesakes(job)))
     now = _submitted_at(trace.end or datetime.now(UTC))
     shortfalls = tuple(precedent.shortfalls(job, runs, now, trace.units, Thresholds()))
-    found = Forewarning(job, len(runs), shortfalls, precedent.streak(job, runs, now))
+    failed = runs[0].job if runs and runs[0].failed else None
+    found = Forewarning(job, len(runs), shortfalls, precedent.streak(job, runs, now), last_failed=failed)
     if not (model and os.access(model, os.R_OK)):
         return found
     from failcast.learn.model import load_model

@@ -12,7 +12,7 @@ from failcast.analysis.retries.tries import fates, tries
 from failcast.analysis.sizing import Advice, Resource, advice_for
 from failcast.config import Floor
 from failcast.engine.base import Relation
-from failcast.engine.sql import lit, lits, micros
+from failcast.engine.sql import key_of, lit, lits, micros
 from failcast.policy.loops.crash_loops import CrashLoop, main_loops
 from failcast.policy.loops.search import found_loops, lacking
 from failcast.problems.problem import Failures, Kind, Problem, Step
@@ -30,7 +30,7 @@ RARE = 10
 MOST_COSTLY, MOST_REPEATED, MOST_OF_AN_OWNER, MOST = 200, 10, 3, 1000
 _TIMES = ("first_us", "last_us")
 _GUESSES = ("read_output", "try_short_run", "compare_runs", "try_another_node", "notify", "mend_held")
-"""The steps that give way to the fix of an error which most of the attempts show."""
+"""The steps that give way to the fix of an error which most of the outputs show."""
 
 
 def program_problems(trace: Trace, scale: Scale, floor: Floor | None = None) -> list[Problem]:
@@ -83,7 +83,7 @@ def _described(trace: Trace, top: Relation) -> list[dict[str, Any]]:
         with losses as (
             select a.* from (
                 select {SUBJECT} as program, {KIND} as kind, job, cause, elapsed, exit_code, detail, nodes, hung, ran,
-                       cpus, requested_cpus, {", ".join(ERROR)}, {OVER_AT} as over_at
+                       task, cpus, requested_cpus, {", ".join(ERROR)}, {OVER_AT} as over_at
                 from {priced(trace)} where not interactive
             ) a join {top} t on a.program = t.program and a.kind = t.kind
         ), errors as (
@@ -108,7 +108,9 @@ def _described(trace: Trace, top: Relation) -> list[dict[str, Any]]:
                    case when count(nodes) = count(*) and max(array_length(nodes)) = 1
                          and min({only_node}) = max({only_node}) then min({only_node}) end as node,
                    case when avg(cpus / nullif(requested_cpus, 0)) > {THREADS_A_CORE} then avg(cpus) end as given_cpus,
-                   bool_or(ran is distinct from false) as any_ran
+                   bool_or(ran is distinct from false) as any_ran,
+                   -- A requeue overwrites the output, so a task may have left only one to read.
+                   greatest(count(error_kind), count(distinct {key_of("job", "task")})) as outputs
             from losses group by program, kind
         )
         select *, {first} as "first", {last} as "last", {held} as held
@@ -126,7 +128,7 @@ def _problem(row: dict[str, Any], loop: CrashLoop | None, advice: Mapping[Resour
     step = "check_hang" if hangs else _next_step(row["kind"], row["cause"], row["attempts"], failures, loop)
     if step == "survive_eviction" and not row["any_ran"]:
         step = "check_placement"
-    if step in _GUESSES and error and error.fix and 2 * error.attempts >= row["attempts"]:
+    if step in _GUESSES and error and error.fix and 2 * error.attempts >= row["outputs"]:
         step = "fix_error"
     return Problem(
         **{name: row[name] for name in ("kind", "cause", "attempts", "compute", "gpu_hours", "first", "last")},

@@ -38,6 +38,8 @@ class Check:
         """The one line for a job with no warnings."""
         found, name = self.found, words.brief(self.found.job.name)
         risk = f" {_risk_text(found.risks)}" if found.risks else ""
+        if found.last_failed:
+            return f"No warning from your {_last(found.runs)} of {name}, though job {found.last_failed} failed.{risk}"
         if found.runs:
             return f"Nothing to warn of in your {_last(found.runs)} of {name}.{risk}"
         return f"No earlier runs of {name} to go by.{risk}"
