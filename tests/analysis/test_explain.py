@@ -246,3 +246,10 @@ def test_a_pod_killed_for_its_storage_gets_no_advice_on_memory():
         steps = failcast.explain(trace, "ml/etl").steps
     assert "over_storage" in steps
     assert Signalled(9) not in steps
+
+
+def test_a_kill_that_only_the_output_explains_is_told_and_sized_by_its_peak():
+    error = {"error_kind": "out_of_memory", "error_line": "exceeded memory limit"}
+    found = explained(runs("failed", 1, 1, cause="error", signal=9, memory=4.0, max_memory=16.0, **error), 1)
+    assert [step.advice.amount for step in found.steps if isinstance(step, ChangeRequest)] == [20]
+    assert "out of memory, SIGKILL" in found.blocks[1].text

@@ -15,6 +15,8 @@ from click.testing import CliRunner
 
 from failcast import api
 from failcast.cli.app import app
+from failcast.report.blocks import Code, Column, Table, Text
+from failcast.report.terminal import show
 from support import ROOT, failcast
 
 FIXTURES = ROOT / "tests/fixtures/98b1f9b"
@@ -56,7 +58,7 @@ def test_explain_and_check_on_a_store_need_no_heavy_import(tmp_path):
     (tmp_path / "site.toml").write_text('model = "model.json"')
     check = ("check", "--wrap=./run", "-J", "render", "--user", "cy", "--store", store)
     for arguments, said, spared in (
-        (("explain", store, "--job", "1003"), "What to try", ARRAYS),
+        (("explain", store, "--job", "1003"), "What to do", ARRAYS),
         (check, "of render", {*ARRAYS, "rich"}),
         ((*check, "--config", tmp_path / "site.toml"), "risk of failing", {"rich"}),
     ):
@@ -141,3 +143,9 @@ def test_json_does_not_drop_one_of_two_columns_of_the_same_name(tmp_path):
     (tmp_path / "jobs.swf").write_text(SWF)
     done = failcast("query", tmp_path / "jobs.swf", "--sql", "select 1 a, 2 a", "-o", tmp_path / "out.json", ok=False)
     assert "two columns are named a" in done.stderr
+
+
+def test_printed_blocks_are_one_blank_line_apart_and_end_in_no_spaces(capsys):
+    table = Table("Nodes", [Column("node", "Node")], [{"node": "n1"}])
+    show([table, Code("Fix", "reboot"), Table("Empty", [], []), Text("One."), Text("Two.")])
+    assert capsys.readouterr().out == "Nodes\nNode\n────\nn1\n\nFix\n  reboot\n\nOne.\nTwo.\n"

@@ -80,7 +80,8 @@ def informed(steps: Sequence[Step], attempt: Attempt, evidence: Evidence | None,
     fixes: list[Step] = [Fix(evidence.diagnosis.fix)] if evidence.diagnosis.fix else []
     if evidence.diagnosis.kind == "out_of_memory" and attempt.memory:
         nodes = attempt.node_count or 1
-        fixes += _more("memory", Runs(attempt.memory / nodes, hits=1, multi_node=nodes > 1), units)
+        reached = attempt.peak_memory and attempt.peak_memory / nodes
+        fixes += _more("memory", Runs(attempt.memory / nodes, hits=1, multi_node=nodes > 1, reached=reached), units)
         steps = [step for step in steps if not is_about("memory", step)]
     if evidence.bearing == "unnoticed":
         return tuple(dict.fromkeys(("failed_step", *fixes)))

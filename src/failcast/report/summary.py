@@ -6,6 +6,7 @@ from failcast.report.assembly import Report
 from failcast.report.inputs import lacking
 from failcast.report.problems import amounts, whose
 from failcast.report.terminal import headline, paragraph, say, show
+from failcast.trace.trace import Accounting
 
 PROBLEMS_SHOWN = 3
 NOTES_SHOWN = 3
@@ -18,6 +19,7 @@ def print_summary(report: Report) -> None:
         _losses(report)
         say("")
         show([report.outcome_table])
+        say("")
         _problems(report)
         _rest(report)
 
@@ -53,6 +55,15 @@ def _rest(report: Report) -> None:
         paragraph(text, " - ")
     accounting = report.accounting
     notes = [*lacking(report.source, accounting.lacks), *accounting.notes][:NOTES_SHOWN]
-    used = f"Used {accounting.used:,} of {accounting.rows:,} input rows." if accounting.rows else ""
+    used = _rows_used(accounting)
     say("")
     paragraph(" ".join(filter(None, (used, report.source.units.note, *notes))), style="dim")
+
+
+def _rows_used(accounting: Accounting) -> str:
+    if not accounting.rows:
+        return ""
+    used = f"Used {accounting.used:,} of {accounting.rows:,} input rows."
+    reason, count = max(accounting.left_out.items(), key=lambda item: item[1], default=("", 0))
+    some = "Left out" if count == accounting.rows - accounting.used else "Most often left out"
+    return f"{used} {some}: {reason}." if count else used

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from failcast.report.blocks import Block, Code, Column, Table, Text, labelled
@@ -88,18 +89,20 @@ def show(blocks: Iterable[Block], wrap: bool = True) -> None:
     out = console()
     if not wrap:
         out.width = 10_000
-    for block in blocks:
+    shown = [block for block in blocks if isinstance(block, Text | Code) or (isinstance(block, Table) and block.rows)]
+    for before, block in pairwise([None, *shown]):
+        if before and not (isinstance(before, Text) and isinstance(block, Text)):
+            out.print()
         match block:
             case Text(text, note):
                 paragraph(text, style="dim" if note else None)
             case Code(title, text):
-                out.print(f"\n{harmless(title)}", style="bold")
-                out.print("\n".join(f"  {harmless(line)}" for line in text.splitlines()), end="\n\n", soft_wrap=True)
-            case Table(title, columns, rows) if rows:
+                out.print(harmless(title), style="bold")
+                out.print("\n".join(f"  {harmless(line)}" for line in text.splitlines()), soft_wrap=True)
+            case Table(title, columns, rows):
                 if title:
-                    out.print(f"\n{harmless(title)}", style="bold")
+                    out.print(harmless(title), style="bold")
                 _grid(out, columns, [[column.spell(row.get(column.field)) for column in columns] for row in rows])
-                out.print()
 
 
 def show_rows(rows: pa.Table) -> None:
@@ -138,4 +141,6 @@ def _grid(out: Console, columns: Iterable[Column], cells: list[list[str]]) -> No
         )
     for row in cells:
         grid.add_row(*map(harmless, row))
-    out.print(grid)
+    with out.capture() as drawn:
+        out.print(grid)
+    print(re.sub(r" +$", "", drawn.get(), flags=re.M), end="")

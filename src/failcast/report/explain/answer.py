@@ -10,7 +10,6 @@ from failcast.problems.job_answer import JobAnswer
 from failcast.problems.job_verdict import is_unexplained
 from failcast.report.advice import amount
 from failcast.report.blocks import Block, Code, Text
-from failcast.report.diagnosis import TITLES
 from failcast.report.explain import phrases
 from failcast.report.explain.evidence import peak_note, quote
 from failcast.report.explain.history import bullets, details
@@ -76,10 +75,9 @@ def _fate(trace: Trace, answer: JobAnswer, attempt: Attempt) -> str:
         text += " before it started"
     elif attempt.ran and attempt.elapsed is not None:
         text += (", so far for " if attempt.outcome == "running" else " after ") + words.duration(attempt.elapsed)
-    why, evidence = phrases.cause(trace, attempt), answer.evidence if attempt == answer.told else None
-    if evidence and evidence.bearing == "cause":
-        why = TITLES[str(evidence.diagnosis.kind)] + (f", {why}" if why else "")
-    elif evidence and evidence.bearing == "unnoticed" and not why:
+    evidence = answer.evidence if attempt == answer.told else None
+    why = phrases.diagnosed(trace, attempt, evidence)
+    if evidence and evidence.bearing == "unnoticed" and not why:
         return f"{text}, but its output shows an error"
     return f"{text}: {why}" if why else text
 

@@ -24,10 +24,10 @@ WIDTH = 96
 def story_blocks(trace: Trace, story: Story, advice: Sequence[str], evidence: Evidence | None) -> list[Block]:
     return [
         Text(_heading(trace, story)),
-        Text(" ".join(_summary(trace, story))),
+        Text(" ".join(_summary(trace, story, evidence))),
         *quote(evidence),
         *bullets("Details", details(trace, story)),
-        *bullets("What to try", advice),
+        *bullets("What to do", advice),
         *_attempts(trace, story),
         *_usage(trace, story),
         *_nodes(story),
@@ -44,7 +44,7 @@ def _heading(trace: Trace, story: Story) -> str:
     return f"{'Simulated job' if trace.source.simulated else 'Job'} {job}" + (f" ({about})" if about else "")
 
 
-def _summary(trace: Trace, story: Story) -> Iterator[str]:
+def _summary(trace: Trace, story: Story, evidence: Evidence | None) -> Iterator[str]:
     totals, latest = story.totals, story.attempts[-1]
     tasks = sum(story.tasks.values())
     if story.subject.task is None and tasks > 1:
@@ -56,7 +56,7 @@ def _summary(trace: Trace, story: Story) -> Iterator[str]:
         joint = "for" if latest.outcome == "running" else "after"
         ran = f" {joint} {words.duration(latest.elapsed)}" if latest.elapsed is not None else ""
         never_ran = " before it started" if latest.outcome == "killed" and not latest.ran else ""
-        why = phrases.cause(trace, latest)
+        why = phrases.diagnosed(trace, latest, evidence if latest.error_line else None)
         yield f"{phrases.outcome(latest.outcome).capitalize()}{never_ran or ran}{f': {why}' if why else ''}."
         tried = totals.attempts > 1
     if tried:
@@ -67,7 +67,7 @@ def _summary(trace: Trace, story: Story) -> Iterator[str]:
         yield f"It lost {words.number(totals.lost)} {totals.unit}."
     if request := phrases.request(latest, trace.units):
         whose = "It" if story.subject.task is not None or tasks == 1 else f"Task {latest.task}"
-        yield f"{whose} {'had' if latest.ran else 'asked for'} {phrases.listed(list(request.values()))}."
+        yield f"{whose} {'had' if latest.ran else 'asked for'} {words.listed(list(request.values()))}."
 
 
 def details(trace: Trace, story: Story) -> list[str]:
@@ -167,7 +167,7 @@ def _relatives(trace: Trace, story: Story) -> Iterator[str]:
         yield f"The {tasks:,} tasks of job {story.subject.job}: {phrases.tally(story.tasks)}."
     if 0 < failed < tasks and (story.subject.task is not None or len(story.attempts) < story.totals.attempts):
         rest = [f"{failed - len(story.failed_tasks):,} more"] if failed > len(story.failed_tasks) else []
-        yield f"Tasks that ended in failure: {phrases.listed([*story.failed_tasks, *rest])}."
+        yield f"Tasks that ended in failure: {words.listed([*story.failed_tasks, *rest])}."
     for run in story.upstream:
         yield f"It depends on job {run.job} ({phrases.ending(trace, run)})."
     named = story.name and story.program.endswith(story.name)
@@ -205,7 +205,7 @@ def _notes(trace: Trace, story: Story) -> Iterator[str]:
         yield f"The log does not say how much memory it used{how}."
     yield from peak_note(in_focus(story)[-1])
     if trace.end:
-        yield f"Times are UTC, and the log ends at {words.moment(trace.end)}."
+        yield f"The log ends at {words.stamp(trace.end)}."
     yield trace.units.note
 
 

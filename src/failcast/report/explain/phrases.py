@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from failcast import words
 from failcast.analysis.history.story import Attempt, Ending, Run
 from failcast.problems.job_steps import is_over_storage
+from failcast.problems.job_verdict import Evidence
 from failcast.report.advice import amount
+from failcast.report.diagnosis import TITLES
 from failcast.report.exit_codes import exit_code_text
 from failcast.trace.causes import NO_OUTPUT_FILE, OVER_STORAGE, SIGNALS
 from failcast.trace.reading import Units
@@ -48,17 +50,19 @@ def cause(trace: Trace, end: Attempt | Ending | Run) -> str:
     return "".join(parts)
 
 
+def diagnosed(trace: Trace, attempt: Attempt, evidence: Evidence | None) -> str:
+    """`missing software, exit code 1`: the cause, led by what the attempt's output says of a bare exit code."""
+    kind = TITLES[str(evidence.diagnosis.kind)] if evidence and evidence.bearing == "cause" else ""
+    return ", ".join(filter(None, (kind, cause(trace, attempt))))
+
+
 def ending(trace: Trace, end: Attempt | Ending | Run) -> str:
     return ": ".join(filter(None, (outcome(end.outcome), cause(trace, end))))
 
 
 def tally(counts: Mapping[str | None, int]) -> str:
     """`3 finished and 1 failed`."""
-    return listed([f"{n:,} {outcome(word) if word else 'of unknown outcome'}" for word, n in counts.items()])
-
-
-def listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+    return words.listed([f"{n:,} {outcome(word) if word else 'of unknown outcome'}" for word, n in counts.items()])
 
 
 def request(attempt: Attempt, units: Units) -> dict[str, str]:

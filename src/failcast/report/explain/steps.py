@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from failcast import words
 from failcast.problems.job_steps import (
     AvoidNode,
     Blocked,
@@ -94,5 +95,5 @@ def _changes(trace: Trace, runs: Compare) -> str:
         return ""
     theirs, ours = phrases.request(runs.success, trace.units), phrases.request(runs.failure, trace.units)
     if changed := [f"{theirs[part]} (not {ours[part]})" for part in ours if theirs.get(part, ours[part]) != ours[part]]:
-        return f": it had {phrases.listed(changed)}"
+        return f": it had {words.listed(changed)}"
     return ": it asked for the same resources" if ours and ours == theirs else ""
