@@ -138,3 +138,17 @@ def test_the_week_before_is_the_sites_week_when_the_clocks_change(week, hours):
         now = sums(clipped(trace, *periods.bounds(trace, *(f"2026-{day}" for day in week))))
         found = change(trace, now, scale(trace))
     assert (found.now.lost_compute, found.before.lost_compute) == pytest.approx(hours)
+
+
+def test_a_job_that_waited_long_does_not_lengthen_an_export():
+    ten_days = [record(n, "failed", n * HOUR, n * HOUR + 60) for n in range(240)]
+    with trace_from([*ten_days, record("early", "finished", -30 * DAY, HOUR)]) as trace:
+        report = failcast.build_report(trace)
+    compared = report.overview.change.before
+    assert (report.start, (compared.end - compared.start).days) == (at(60), 1)
+    assert report.overview.totals.compute == pytest.approx(4 + 30 * 24 + 1)
+
+
+def test_a_log_of_a_few_long_jobs_opens_as_they_begin():
+    with trace_from([record(n, "failed", n * DAY, (n + 3) * DAY) for n in range(5)]) as trace:
+        assert periods.opening(trace) == at(0)

@@ -14,6 +14,7 @@ from failcast.analysis.nodes.trials import node_name
 from failcast.analysis.prices import Scale
 from failcast.engine.base import Relation
 from failcast.engine.sql import from_micros, lits, micros
+from failcast.trace.periods import opening
 from failcast.trace.trace import Trace, per_trace
 
 MOST_SUSPECTS = 25
@@ -90,7 +91,9 @@ def suspects_over_time(trace: Trace, zone: tzinfo = UTC) -> dict[str, tuple[Node
 
 
 def _bucket_seconds(trace: Trace) -> int:
-    span = (trace.end - trace.start).total_seconds() if trace.start and trace.end else 0
+    """To suit the time since the log's opening, though a run from before it is drawn whole."""
+    start, opens, end = trace.start, opening(trace), trace.end
+    span = max(end - opens, (end - start) / 4).total_seconds() if start and opens and end else 0
     return next((size for size in _BUCKET_SECONDS if span <= size * _MOST_BUCKETS), _BUCKET_SECONDS[-1])
 
 

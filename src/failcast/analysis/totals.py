@@ -7,6 +7,7 @@ from failcast import words
 from failcast.analysis.charges import clipped
 from failcast.analysis.cost import priced
 from failcast.analysis.prices import Scale
+from failcast.trace.periods import opening
 from failcast.trace.trace import Trace
 
 LONG_SECONDS = 3600
@@ -74,10 +75,10 @@ def change(log: Trace, now: Totals, scale: Scale) -> Change | None:
         return None
     if (now.start, now.end) != (log.start, log.end):
         earlier = _start_before(now.start, now.end)
-        covered = log.start <= earlier < now.start and _unbroken(log, earlier, now.end)
+        covered = log.start <= earlier < now.start and _covers(log, earlier, now.end)
         return Change(now, totals(clipped(log, earlier, now.start), scale), whole=True) if covered else None
     for length in _LATEST:
-        if now.end - now.start >= 2 * length and _unbroken(log, now.end - 2 * length, now.end):
+        if now.end - now.start >= 2 * length and _covers(log, now.end - 2 * length, now.end):
             last, before = clipped(log, now.end - length, None), clipped(log, now.end - 2 * length, now.end - length)
             return Change(totals(last, scale), totals(before, scale), whole=False)
     return None
@@ -91,5 +92,7 @@ def _start_before(start: datetime, end: datetime) -> datetime:
     return start - (end - start)
 
 
-def _unbroken(log: Trace, start: datetime, end: datetime) -> bool:
-    return not any(first < end and last > start for first, last in log.gaps)
+def _covers(log: Trace, start: datetime, end: datetime) -> bool:
+    """An export opens at its first ending, which comes a little after the time that was asked for."""
+    opens_in_time = (opening(log) or start) <= start + (end - start) / 20
+    return opens_in_time and not any(first < end and last > start for first, last in log.gaps)

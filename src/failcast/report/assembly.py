@@ -96,6 +96,7 @@ def build_report(
     files = log.accounting.files
     named = len(files) == 1 and not log.source.simulated
     log_name = SOME_LOG if anonymise or scope else log_name or (shlex.quote(files[0]) if named else SOME_LOG)
+    opens = periods.opening(log)
     log = belonging_to(log, scope)
     if anonymise:
         log = anonymised(log)
@@ -119,7 +120,7 @@ def build_report(
         costliest, repeated = findings(shortlists(found.problems), said)
         return Report(
             source=trace.source,
-            start=trace.start,
+            start=opens if opens and trace.start and trace.end and trace.start < opens < trace.end else trace.start,
             end=trace.end,
             verdict=waste_section.verdict(figures),
             outcomes=figures.outcomes,
@@ -158,6 +159,11 @@ def _input(trace: Trace, attempts: int, outside: int) -> Iterator[Block]:
     else:
         yield Text(f"The work chosen has {total}{beyond}")
     yield from map(Text, [*lacking(trace.source, accounting.lacks), *accounting.notes[:20]])
+    if trace.start and (opens := periods.opening(trace)) and opens > trace.start:
+        yield Text(
+            f"The log's first ending is at {words.stamp(opens)}. The few attempts that began earlier, from "
+            f"{words.stamp(trace.start)}, count whole."
+        )
     if trace.gaps:
         first, last = map(words.stamp, trace.gaps[0])
         yield Text(

@@ -95,7 +95,8 @@ def period_name(seconds: int) -> str:
     return _PERIODS.get(seconds) or words.duration(seconds)
 
 
-def loss_chart(overview: Overview) -> Iterator[Chart]:
+def loss_chart(report: Report) -> Iterator[Chart]:
+    overview = report.overview
     totals, series = overview.totals, overview.over_time
     if overview.currency is not None and totals.lost_money:
         amount = Column("money", f"money lost, {overview.currency}".rstrip(", "), "number", overview.currency)
@@ -106,9 +107,10 @@ def loss_chart(overview: Overview) -> Iterator[Chart]:
     else:
         amount = Column("attempts", "attempts lost", "count")
     rows = [asdict(bucket) | {"kind": kind_name(bucket.kind)} for bucket in series.buckets]
-    if rows and totals.start and totals.end:
+    if rows and report.start and totals.start and totals.end:
         title = f"{words.capital(amount.label.partition(',')[0])}, per {period_name(series.seconds)}"
-        time, span = Column("start", "time", "time"), (totals.start, totals.end)
+        first = min(report.start, max(totals.start, series.buckets[0].start))
+        time, span = Column("start", "time", "time"), (first, totals.end)
         yield Chart("columns", title, time, amount, rows, "kind", span=span, step=series.seconds)
 
 

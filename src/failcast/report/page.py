@@ -27,7 +27,7 @@ def to_html(report: Report) -> str:
             heading=first_screen.heading(report),
             losses=list(first_screen.tiles(overview)),
             others=list(first_screen.side_tiles(overview)),
-            first_screen=[*first_screen.loss_chart(overview), *first_screen.unfinished(report), top],
+            first_screen=[*first_screen.loss_chart(report), *first_screen.unfinished(report), top],
             ranking=first_screen.ranking(overview),
             tabs=tabs(report),
             problems=[problem_page(report, problem) for problem in overview.problems],

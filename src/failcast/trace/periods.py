@@ -1,12 +1,12 @@
 """Narrows a trace in time."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from failcast import words
 from failcast.engine.sql import conform, lit, plus_seconds, seconds_between
 from failcast.errors import FailcastError
 from failcast.trace.schema import ATTEMPTS, ERROR
-from failcast.trace.trace import Trace
+from failcast.trace.trace import Trace, per_trace
 
 BEGUN_AT = "coalesce(submitted_at, started_at, ended_at)"
 """An attempt's first known time. Null for one that waits or runs from before the log until after it."""
@@ -16,6 +16,21 @@ OVER_AT = f"""coalesce(ended_at, case when outcome is null or outcome not in ('r
 """When an attempt was over: its end or, in a log that has no ends, the earliest that its end can have been."""
 
 _ACCOUNTS = ("failed_node", "detail", "wait_reason", *ERROR)
+
+
+@per_trace
+def opening(trace: Trace) -> datetime | None:
+    """From when the log shows all work.
+
+    An export holds the jobs that ended in some period, and a few of those were submitted long before it. So it opens at
+    its first ending, if that comes over a day after its start and nine attempts in ten were still to begin.
+    """
+    first = trace.row(f"select min({OVER_AT}) as over_at, min({BEGUN_AT}) as begun_at from {trace.attempts}")
+    over: datetime | None = first["over_at"]
+    if not (trace.start and over and over - max(trace.start, first["begun_at"]) > timedelta(days=1)):
+        return trace.start
+    earlier = f"select avg(case when {BEGUN_AT} < {lit(over)} then 1 else 0 end) as share from {trace.attempts}"
+    return over if trace.row(earlier)["share"] < 0.1 else trace.start
 
 
 def until(trace: Trace, time: datetime) -> Trace:
@@ -83,6 +98,6 @@ def bounds(
     if first and last and first >= last:
         raise FailcastError("--since must be earlier than --until")
     if (first and first > trace.end) or (last and last <= trace.start):
-        covered = f"{words.moment(trace.start)} to {words.moment(trace.end)} UTC"
+        covered = words.period(trace.start, trace.end)
         raise FailcastError(f"the log covers {covered}, and none of that lies between --since and --until")
     return first, last
