@@ -11,7 +11,7 @@ from failcast.engine.duck import DuckEngine
 from failcast.engine.limits import Limits
 from failcast.engine.sql import lit
 from failcast.errors import FailcastError
-from failcast.learn.cases import known_period
+from failcast.learn.cases import default_horizon, known_period
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.examples import Sample, examples
 from failcast.learn.fit import fit, made_up
@@ -20,7 +20,7 @@ from failcast.learn.predictor import Mixture
 from failcast.learn.scoring import Forecaster, Reasons, forecast
 from failcast.report.features import describe_reasons
 from failcast.trace import periods
-from failcast.trace.reading import Units
+from failcast.trace.reading import Source, Units
 from support import SOURCE, at, record, trace_from
 from workloads import HOUR, about, exported_at, workload
 
@@ -289,3 +289,11 @@ def test_bad_options_are_refused(trace, path):
     }.items():
         with pytest.raises(FailcastError, match=complaint):
             call()
+
+
+@pytest.mark.parametrize(("source", "running", "horizon"), [("table", 8, 3600), ("table", 2, None), ("slurm", 8, None)])
+def test_a_table_in_which_most_work_never_ends_gets_a_horizon(source, running, horizon):
+    rows = [record(n, "running", n * 9000) for n in range(running)]
+    rows += [record(n, "failed", n * 9000, n * 9000 + 60) for n in range(running, 10)]
+    with trace_from(rows, Source(source, "Test log")) as trace:
+        assert default_horizon(trace) == horizon

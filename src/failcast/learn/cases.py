@@ -149,7 +149,13 @@ def parse_horizon(horizon: str | float | None) -> float | None:
 
 
 def is_batch(trace: Trace) -> bool:
-    return not profile_of(trace.source).services
+    """A table does not say what its scheduler runs, but one in which most work never ends is of services."""
+    if (services := profile_of(trace.source).services) is not None:
+        return not services
+    counts = trace.row(f"""
+        select count(*) as started, count(case when outcome = 'running' then 1 end) as running
+        from {trace.attempts} where ran""")
+    return bool(2 * counts["running"] <= counts["started"])
 
 
 def default_horizon(trace: Trace) -> float | None:

@@ -69,8 +69,11 @@ class Profile:
     task_end: str = ""
     exit_codes: Callable[[int], tuple[int, ...]] = lambda code: (code,)
     """All the exit codes that its log may print as this one."""
-    services: bool = False
-    """Whether it runs work that is never meant to end, so that "will it fail?" needs a "within how long?"."""
+    services: bool | None = False
+    """Whether it runs work that is never meant to end, so that "will it fail?" needs a "within how long?".
+
+    None where only the log can show.
+    """
 
     def remedy(self, *needs: Need) -> str:
         """How to get what a log lacks."""
@@ -91,7 +94,7 @@ def profile_of(source: Source) -> Profile:
 
     reader = import_module(f"failcast.sources.{FORMATS[source.name]}") if source.name in FORMATS else None
     # Nothing is known of a source with no reader, such as pushed events, not even that its work ends.
-    usual: Profile = getattr(reader, "PROFILE", Profile(services=reader is None))
+    usual: Profile = getattr(reader, "PROFILE", Profile(services=None if reader else True))
     return getattr(reader, "DIALECTS", {}).get(source.dialect) or usual
 
 
