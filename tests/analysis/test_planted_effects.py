@@ -135,3 +135,14 @@ def test_on_a_real_trace_shapes_differ_raw_and_hardly_within_a_job(day1):
     assert study.pace.memory.raw > math.log(1.2)
     assert all(abs(place.alike.value) < 0.06 for place in study.pace.places)
     assert study.rescheduling.priority.evictions.alike.high < 0
+
+
+def test_a_queue_that_owners_choose_for_their_short_runs_is_no_faster():
+    rng, rows = random.Random(0), []
+    for job in range(200):
+        queue, limit = rng.choice([("short", 3600.0), ("long", 86400.0)])
+        elapsed = limit * rng.uniform(0.1, 0.9)
+        work = {"name": f"sim{job % 8}", "queue": queue, "time_limit": limit, "elapsed": elapsed}
+        rows.append(record(job, "finished", job, job + elapsed, **work))
+    with trace_from(rows) as trace:
+        assert failcast.scheduling(trace).pace.fastest is None

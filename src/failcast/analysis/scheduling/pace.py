@@ -81,7 +81,8 @@ def pace(trace: Trace) -> Pace:
 
 def _sum_runs(trace: Trace) -> tuple[Relation, Relation]:
     """A fine histogram of run times for each place, and their logarithms summed by work and place."""
-    request = key_of("program", "cpus", "memory", "gpus", f"epoch_us({OVER_AT}) // {_WEEK}")
+    # Owners choose a limit, and with it a queue, by how long they expect a run to take.
+    request = key_of("program", "cpus", "memory", "gpus", "time_limit", f"epoch_us({OVER_AT}) // {_WEEK}")
     runs = trace.table(f"""
         with finished as (
             select job, queue, elapsed, {node_name(trace, "nodes[1]")} as node, {request} as request
