@@ -44,11 +44,12 @@ def test_a_node_that_goes_bad_is_named_with_the_time(seed):
     assert found["n07"].observed > 3 * found["n07"].expected
 
 
-def test_a_black_hole_is_marked():
+@pytest.mark.parametrize(("passes", "ongoing"), [(0, True), (8, False)])
+def test_a_black_hole_is_marked_and_is_over_once_a_little_work_passes(passes, ongoing):
     rows = everyday(0) + [run(9000 + 3 * n, f"p{n % 4}", ["hole"], True, seconds=2) for n in range(60)]
-    found = suspects(rows)
+    found = suspects(rows + [run(20_000 + n, "p0", ["hole"], False) for n in range(passes)])
     assert list(found) == ["hole"]
-    assert found["hole"].black_hole
+    assert (found["hole"].black_hole, found["hole"].ongoing) == (True, ongoing)
 
 
 @pytest.mark.parametrize(("passes", "ongoing"), [(19, True), (20, False)])

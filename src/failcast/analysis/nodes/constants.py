@@ -48,6 +48,8 @@ OUTBREAK_SHARE = 0.25
 
 RECOVERED_AFTER = 20
 """Passes since a suspect's worst stretch, after which its fault is over."""
+BLACK_HOLE_RECOVERED_AFTER = 5
+"""It passed next to nothing while it was broken, so a few passes tell."""
 
 # For a running cluster.
 

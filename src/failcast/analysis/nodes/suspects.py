@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from failcast.analysis.nodes.constants import (
+    BLACK_HOLE_RECOVERED_AFTER,
     BLACK_HOLE_SECONDS,
     BLACK_HOLE_SHARE,
     CORROBORATION,
@@ -58,7 +59,8 @@ class Node:
     @property
     def ongoing(self) -> bool:
         """Whether it is a suspect that has not passed enough work since to be over its fault."""
-        return self.suspect and (self.passes_since or 0) < RECOVERED_AFTER
+        enough = BLACK_HOLE_RECOVERED_AFTER if self.black_hole else RECOVERED_AFTER
+        return self.suspect and (self.passes_since or 0) < enough
 
     @property
     def black_hole(self) -> bool:
