@@ -129,6 +129,11 @@ def count(n: float, noun: str, plural: str | None = None) -> str:
     return f"{n:,.0f} {noun if n == 1 else plural or noun + 's'}"
 
 
+def times(n: int) -> str:
+    """`once`, `twice`, `3 times`."""
+    return {1: "once", 2: "twice"}.get(n, f"{n:,} times")
+
+
 def brief(name: str) -> str:
     """A name as it fits a sentence: the hashes that stand for names in anonymised logs are cut short."""
     name = re.sub(r"[A-Za-z0-9+/]{43}=|\b[0-9a-f]{32,}\b", lambda match: match[0][:8] + "…", name)

@@ -53,7 +53,19 @@ def test_commands_use_the_configured_store_and_zone_unless_told_otherwise(tmp_pa
     with pytest.raises(FailcastError, match="set `store`"):
         run("query", *hour)
     (tmp_path / "etc/failcast.toml").write_text('store = "s"\ntimezone = "Europe/Oslo"')
+    with pytest.raises(FailcastError, match="name what to import"):
+        run("import")
     run("import", "jobs.txt")
     assert run("query", *hour).split() == ["h", "9"]
     assert run("query", "jobs.txt", "--timezone", "UTC", *hour).split() == ["h", "10"]
     assert "jobs.txt" in run("store", "info")
+
+
+@pytest.mark.parametrize("command", ["explain --job 1", "loops", "replay --since 2026-01-01T10:00", "store info"])
+def test_every_command_tells_times_in_the_sites_zone(tmp_path, command):
+    rows = "".join(f"{n}|ada|fit|FAILED|2026-01-01T10:{n}0:00|2026-01-01T10:{n}1:00|1:0\n" for n in range(6))
+    (tmp_path / "jobs.txt").write_text("JobID|User|JobName|State|Start|End|ExitCode\n" + rows)
+    (tmp_path / "etc/failcast.toml").write_text('store = "s"\ntimezone = "Europe/Oslo"')
+    CliRunner().invoke(app, "import jobs.txt", catch_exceptions=False)
+    output = CliRunner().invoke(app, command, catch_exceptions=False).output
+    assert ("2026-01-01 10:" in output, "CET" in output, "UTC" in output) == (True, True, False)

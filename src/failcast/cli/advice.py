@@ -17,6 +17,8 @@ from failcast.report.terminal import label_simulated, show
 if TYPE_CHECKING:
     from failcast.trace.trace import Trace
 
+NAME_A_JOB = "name one job, as in `failcast explain 4812949`, or a log and a job in it, with --job"
+
 
 @takes_source
 @command
@@ -38,8 +40,13 @@ def explain(loading: dict[str, Any], config: Config, job: str | None) -> None:
     name, *others = loading["source"]
     is_log = name == "-" or is_scheduler(name) or os.path.isfile(name) or is_store(Path(name))  # noqa: PTH113
     if others or (is_log and not name.isdigit()):
-        raise FailcastError("name one job, as in `failcast explain 4812949`, or a log and a job in it, with --job")
+        raise FailcastError(
+            f"{NAME_A_JOB}. For a job's output use `failcast diagnose`, and for a script `failcast check`"
+        )
     show(api.explain(name, patterns=config.patterns, read_output=config.read_output).blocks)
+
+
+explain.no_args_is_help = True
 
 
 @takes_trace

@@ -59,7 +59,7 @@ class _App(click.Group):
 @click.group(
     cls=_App,
     commands=[each for commands in SECTIONS.values() for each in commands],
-    context_settings={"show_default": True, "max_content_width": 120},
+    context_settings={"show_default": True, "max_content_width": 120, "help_option_names": ["--help", "-h"]},
 )
 @click.version_option(package_name="failcast", message="failcast %(version)s", help="Print the version.")
 def app() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from failcast import api, defaults, words
+from failcast import api, defaults
 from failcast.cli.commands import LightCommand, flag, option
 from failcast.cli.options import engine_option, store_of, with_config
 from failcast.config import Config
@@ -41,7 +41,7 @@ def check(
     """Warn of a job before it is submitted, from your earlier runs of it."""
     if engine != defaults.ENGINE:
         store = store_of(config, store, "a store with --store")
-    with words.in_zone(config.timezone), ExitStack() as stack:
+    with ExitStack() as stack:
         history: Trace | Path | None = config.store
         if store:
             history = stack.enter_context(api.load(store, timezone=config.timezone, engine=engine, threads=1))

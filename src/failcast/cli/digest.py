@@ -8,7 +8,7 @@ from failcast import api, defaults, words
 from failcast.cli.commands import command, flag, option
 from failcast.cli.options import takes_source
 from failcast.cli.report import ask_around
-from failcast.config import Config, check_zone
+from failcast.config import Config
 from failcast.errors import FailcastError
 from failcast.report.terminal import say
 
@@ -25,7 +25,6 @@ def digest(
     """Write a mail to each owner who has a problem, and a summary for the operator."""
     from failcast.mail.digest import check_settings
 
-    check_zone(loading["timezone"], "--timezone")
     config = replace(config, timezone=loading["timezone"])
     check_settings(config, send)
     since, until = ask_around(loading, since, until)

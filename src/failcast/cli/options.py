@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from failcast import api, defaults
+from failcast import api, defaults, words
 from failcast.cli.commands import Command, Option, command, flag, option
-from failcast.config import NAME, Config, read_config
+from failcast.config import NAME, Config, check_zone, read_config
 from failcast.errors import FailcastError
 
 read_output_option = flag("--read-output", "Record the errors in other users' job output too, not only in your own.")
@@ -34,17 +34,17 @@ def store_of(config: Config, named: str | Path | None = None, wanted: str = "a l
 @click.argument(
     "source",
     nargs=-1,
-    help="Files, folders or stores; - for stdin; slurm or kubernetes to ask it. Default: the configured store.",
+    help="Files, folders or stores; - for stdin; or a live slurm or kubernetes. Default: the configured store.",
 )
-@_input("--since", "TIME", f"A time, or 7d. A scheduler is asked for {defaults.ASKED_PERIOD}.")
-@_input("--until", "TIME", "A time, or 1d.")
+@_input("--since", "TIME", f"A time, or 7d ago. Default: all of a log, {defaults.ASKED_PERIOD} of a scheduler.")
+@_input("--until", "TIME", "A time, or 1d ago.")
 @_input(
     "--format",
     "NAME",
     "slurm, pbs, lsf, gridengine, htcondor, nextflow, kubernetes, swf, table, google-2011 or google-2019.",
 )
 @_input("--columns", "A,B,…", "The columns of a file with no header.")
-@_input("--timezone", "ZONE", "The zone of times with no offset. Default: the configured one, or UTC.")
+@_input("--timezone", "ZONE", "For times shown, and those read with no offset. Default: the configured one, or UTC.")
 @_input("--map mapping", "THEIRS=OURS", "What a table's column or state word means. May be repeated.", multiple=True)
 @_machine("--threads", "N", "Default: the CPUs allowed, up to 8.", type=int)
 @_machine("--memory", "SIZE", "Default: 75% of the memory allowed, up to 8GB.")
@@ -73,6 +73,7 @@ def with_options(*groups: Command) -> Callable[[Command], Command]:
     """Gives a command `--config`, and the options of some groups, which are commands that return a dictionary.
 
     Its first parameter receives all that they return. A parameter `config`, of it or of a group, gets the settings.
+    It reads and writes times in the site's zone.
     """
 
     def extend(command: Command) -> Command:
@@ -84,11 +85,13 @@ def with_options(*groups: Command) -> Callable[[Command], Command]:
             for group in groups:
                 merged |= _callback(group)(config, **{name: given[name] for name in _names(group)})
             theirs = {name: given[name] for name in own}
-            if _loading in groups:
-                _share_period(merged, theirs)
-            if "config" in inspect.signature(work).parameters:
-                theirs["config"] = config
-            work(*([merged] if groups else []), **theirs)
+            check_zone(given.get("timezone"), "--timezone")
+            with words.in_zone(given.get("timezone") or config.timezone):
+                if _loading in groups:
+                    _share_period(merged, theirs)
+                if "config" in inspect.signature(work).parameters:
+                    theirs["config"] = config
+                work(*([merged] if groups else []), **theirs)
 
         command.params += [*(each for group in groups for each in group.params if each.name not in own), _CONFIG]
         command.callback = run

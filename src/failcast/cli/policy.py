@@ -28,7 +28,10 @@ _model_option = option("--model", "MODEL", "From `train`, on an earlier period."
 )
 @output_option
 def loops(trace: Trace, model: Path | None, top: int, killer_failures: int, output: Path | None) -> None:
-    """Find crash loops, as they would have been recognised live. -o writes every alarmed task."""
+    """Find crash loops, as they would have been recognised live.
+
+    -o writes a row for each alarmed task.
+    """
     from failcast.analysis.cost import unit
     from failcast.policy.loops.search import lacking
     from failcast.report import loops
@@ -47,7 +50,9 @@ def loops(trace: Trace, model: Path | None, top: int, killer_failures: int, outp
         say("")
         paragraph(f"And {more:,} more: raise --top, or write every alarm with -o FILE.")
     scores = loops.score_table(found, ("loops", "cap:1", "cap:2", "cap:3", "never"))
-    show([scores, Text(loops.SCORE_NOTE, note=True)] if scores.rows else [])
+    if scores.rows:
+        say("")
+        show([scores, Text(loops.SCORE_NOTE, note=True)])
     if found.hindsight:
         paragraph(loops.HINDSIGHT)
     if output:
@@ -71,7 +76,10 @@ def replay(
     decisions: Path | None,
     output: Path | None,
 ) -> None:
-    """Price a policy on the log's history: what it saves, and what good work it stops. -o writes the totals."""
+    """Price a policy on the log's history: what it saves, and what good work it stops.
+
+    -o writes the totals.
+    """
     from failcast.policy.loops.search import lacking
     from failcast.report import replay as wording
     from failcast.report.loops import sentence

@@ -7,10 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from failcast import api, words
+from failcast import api
 from failcast.cli.commands import command, flag, option
 from failcast.cli.options import takes_source
-from failcast.config import Config, check_zone
+from failcast.config import Config
 from failcast.engine.files import check_writable
 from failcast.report.terminal import say
 
@@ -45,7 +45,6 @@ def report(
     """Show what failures cost, why they happen and what to do."""
     check_writable(output)
     zone = loading["timezone"]
-    check_zone(zone, "--timezone")
     since, until = ask_around(loading, since, until)
     with api.load(**loading) as trace:
         site: dict[str, Any] = {"prices": config.prices, "timezone": zone, "log_name": _log_name(loading, config)}
@@ -57,8 +56,7 @@ def ask_around(loading: dict[str, Any], since: str | None, until: str | None) ->
     from failcast.sources import asking
 
     if any(map(asking.is_scheduler, loading["source"])):
-        with words.in_zone(loading["timezone"]):
-            period = asking.period(since, until)
+        period = asking.period(since, until)
         since, until = since and period.since.isoformat(), until and period.until.isoformat()
         # The period before is asked for too, to compare with.
         loading["since"] = period.since - (period.until - period.since) if since else until and period.since

@@ -20,6 +20,7 @@ from failcast.cli.options import (
     with_config,
 )
 from failcast.config import Config
+from failcast.errors import FailcastError
 from failcast.report.terminal import say, show, show_rows
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def import_(arguments: dict[str, Any], config: Config, into: str | None, read_ou
     from failcast.report.inputs import lacking
 
     into = store_of(config, into, "a store with --into")
+    if arguments["source"] == [into]:
+        raise FailcastError("name what to import: logs, or slurm or kubernetes to ask it")
     read_output = read_output or config.read_output
     imported = api.import_logs(into=into, read_output=read_output, patterns=config.patterns, **arguments)
     for note in (*lacking(imported.source, imported.lacks), *imported.notes):
@@ -80,7 +83,7 @@ def info(config: Config, store: str | None, engine: str) -> None:
     found = api.store_info(store, engine=engine)
     facts = [words.count(found.attempts, "attempt")]
     if found.start and found.end:
-        facts.append(f"{words.moment(found.start)} to {words.moment(found.end)} UTC")
+        facts.append(words.period(found.start, found.end))
     if found.bytes is not None:
         facts.append(words.size(found.bytes))
     say(f"{store}: {' · '.join(facts)}")

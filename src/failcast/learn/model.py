@@ -75,7 +75,7 @@ def known_at(trace: Trace, until: str | datetime) -> Trace:
     """The part of a log to train on."""
     start, time = known_period(trace).start, words.parse_time(until, trace.end)
     if time <= start:
-        raise FailcastError(f"the log starts at {words.moment(start)} UTC: choose a later --until")
+        raise FailcastError(f"the log starts at {words.stamp(start)}: choose a later --until")
     return periods.until(trace, time)
 
 

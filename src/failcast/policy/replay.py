@@ -127,7 +127,7 @@ def replay(
 def _first(since: str | datetime | None, start: datetime, end: datetime) -> datetime | None:
     first = words.parse_time(since, end) if since else None
     if first and first > end:
-        raise FailcastError(f"the log ends at {words.moment(end)} UTC, which is before --since")
+        raise FailcastError(f"the log ends at {words.stamp(end)}, which is before --since")
     return first if first and first > start else None
 
 

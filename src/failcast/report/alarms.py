@@ -30,7 +30,7 @@ def _own(evidence: Evidence) -> Iterator[str]:
     if evidence.same_usage:
         yield "with the same usage"
     if evidence.one_place is not None:
-        yield "always in one place" if evidence.one_place else "on different nodes"
+        yield "always on the same nodes" if evidence.one_place else "on different nodes"
     if evidence.suspect_node:
         yield f"while other work failed on {evidence.suspect_node} too, so a move may help"
 

@@ -95,5 +95,5 @@ def _cautions(trace: Trace, model: Model, since: str | None) -> Iterator[str]:
     if not model.fits["start"].predictor.booster:
         yield "The model had too little history to train on, so these risks are smoothed failure rates."
     if since and words.parse_time(since, trace.end) < model.origin.period.end:
-        end = words.moment(model.origin.period.end)
-        yield f"The model was trained on the log up to {end} UTC, so its risks before then are no test of it."
+        end = words.stamp(model.origin.period.end)
+        yield f"The model was trained on the log up to {end}, so its risks before then are no test of it."

@@ -57,7 +57,7 @@ def decision_line(entry: LoggedDecision) -> str:
 def action_lines(entries: Sequence[LoggedDecision], decisions: int) -> list[str]:
     """`decisions` counts those that were only advised too."""
     if entries:
-        return [f"{utc(entry.acted_at or entry.time):%Y-%m-%d %H:%M} {decision_line(entry)}" for entry in entries]
+        return [f"{words.stamp(utc(entry.acted_at or entry.time))} {decision_line(entry)}" for entry in entries]
     if decisions:
         return [f"No actions; --advice lists {words.count(decisions, 'piece')} of advice."]
     return ["No decisions yet."]
@@ -111,13 +111,13 @@ def hold_letter(entry: LoggedDecision, job: str) -> Letter:
 
 def drain_reason(failures: int, programs: int, since: float) -> str:
     work = f"{words.count(failures, 'attempt')} of {words.count(programs, 'program')}"
-    return f"{work} have failed on it since {words.moment(utc(since))} UTC"
+    return f"{work} have failed on it since {words.stamp(utc(since))}"
 
 
 def outbreak_reason(kind: str, users: int, since: float) -> str:
     """It is shared, so it holds nothing from any job's output."""
-    began = words.moment(utc(since))
-    return f"one error ({TITLES[kind]}) has struck {users:,} users since {began} UTC. {site_step(kind)}"
+    began = words.stamp(utc(since))
+    return f"one error ({TITLES[kind]}) has struck {users:,} users since {began}. {site_step(kind)}"
 
 
 def _is_outbreak(entry: LoggedDecision) -> bool:

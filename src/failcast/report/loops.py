@@ -56,12 +56,13 @@ def story(trace: Trace, loop: CrashLoop) -> str:
     else:
         where = f"job {loop.job}" if loop.jobs == 1 else words.count(loop.jobs, "job")
         tasks = f"{loop.tasks:,} tasks of " if loop.tasks > loop.jobs else ""
-        what = f"failed {words.count(loop.failures, 'time')} in {tasks}{where}"
+        what = f"failed {words.times(loop.failures)} in {tasks}{where}"
     cost = f", which lost {words.number(loop.compute)} {unit_of(trace)}" if loop.compute else ""
+    more = words.count(loop.failures_after, "more failure") if loop.failures_after else "No more failures"
     return (
         f"{who(loop.program, loop.user)} {what}{cost}. "
         f"The loop was clear by {words.stamp(loop.alarm_at)}: {describe_evidence(loop.evidence)}. "
-        f"{words.count(loop.failures_after, 'more failure')} followed. {sentence(_ending(loop))}"
+        f"{more} followed. {sentence(_ending(loop))}"
     )
 
 
@@ -73,7 +74,7 @@ def _ending(loop: CrashLoop) -> str:
     if not loop.finished:
         return f"last failed {words.stamp(loop.last_failure)}"
     if loop.shape == "resubmitted":
-        return f"the program later succeeded {words.count(loop.finished, 'time')}"
+        return f"the program later succeeded {words.times(loop.finished)}"
     if loop.may_be_planned:
         return "it finished, so the restarts may have been planned"
     return f"{words.count(loop.finished, 'task')} later succeeded"

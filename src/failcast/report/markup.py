@@ -42,7 +42,7 @@ def _runs(blocks: Iterable[Block]) -> list[tuple[str, list[Block]]]:
 
 def _prose(text: str) -> Markup:
     """Sets our own commands, which the terminal shows between backticks, as code, and keeps a date on one line."""
-    html = re.sub(r"`((?:failcast|sacct|scontrol|kubectl|--)[^`]*)`", r"<code>\1</code>", str(escape(text)))
+    html = re.sub(r"`((?:failcast|sacct|scontrol|kubectl|qstat|--)[^`]*)`", r"<code>\1</code>", str(escape(text)))
     return Markup(re.sub(r"\b\d{4}-\d\d-\d\d\b", r"<time>\g<0></time>", html))
 
 

@@ -278,7 +278,7 @@ def _what(problem: Problem) -> str:
     if failures and problem.cause in _CAUSES:
         some = "" if failures.with_cause == problem.attempts else f"{failures.with_cause:,} "
         return f"{text}, {some}{_CAUSES[problem.cause]}"
-    if failures and failures.detail:
+    if failures and failures.detail and problem.kind != "timeout":
         return f"{text}, {words.brief(failures.detail).removesuffix('.')}"
     if problem.loop and problem.loop.shape != "resubmitted":
         return f"{text}, {'then finished' if problem.loop.may_be_planned else 'crash loop'}"
@@ -301,18 +301,14 @@ def _summary(trace: Trace, problem: Problem, currency: str | None) -> str:
         return f"One error, “{words.brief(problem.subject)}”, suddenly struck across the site. {jobs}"
     if not (node := problem.node):
         return f"{who(problem.subject, problem.owner)} {_lost(trace, problem, currency)}"
-    return f"Work failed {_times(problem.attempts)} on node {words.brief(node.node)}, more than it does elsewhere."
+    return f"Work failed {words.times(problem.attempts)} on node {words.brief(node.node)}, more than it does elsewhere."
 
 
 def _lost(trace: Trace, problem: Problem, currency: str | None) -> str:
-    text = f"{_VERBS[problem.kind]} {_times(problem.attempts)}"
+    text = f"{_VERBS[problem.kind]} {words.times(problem.attempts)}"
     hours = words.listed(amounts(problem, unit(trace), None))
     price = f" ({words.money(problem.money, currency)})" if currency is not None and problem.money else ""
     return f"{text}, which lost {hours}{price}." if hours else f"{text}."
-
-
-def _times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
 def _when(problem: Problem) -> str:

@@ -101,7 +101,7 @@ def ask(scheduler: str, question: Question, engine: Engine) -> Input:
     path = engine.scratch / engine.fresh_name()
     answer = asker(question, path)
     if not answer.found:
-        during = f"jobs from {words.moment(question.since)} to {words.moment(question.until)} UTC"
+        during = f"jobs from {words.period(question.since, question.until)}"
         nothing = f"{scheduler} shows no {f'job {question.job}' if question.job else during}."
         raise NothingFound(" ".join([nothing, *answer.notes]))
     name = f"{scheduler}:{question.since:%Y-%m-%dT%H:%M:%SZ}..{question.until:%Y-%m-%dT%H:%M:%SZ}"

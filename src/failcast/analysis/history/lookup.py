@@ -107,4 +107,4 @@ def _gap(column: str, text: str) -> str:
 
 
 def _period(trace: Trace) -> str:
-    return f" ({words.moment(trace.start)} to {words.moment(trace.end)} UTC)" if trace.start and trace.end else ""
+    return f" ({words.period(trace.start, trace.end)})" if trace.start and trace.end else ""

@@ -37,10 +37,11 @@ def _headline(result: Evaluation) -> str | None:
     start = result.start
     if start.failures < MIN_FAILURES:
         return None
+    lost, stages = len(result.stages_lost), words.count(len(result.tested_stages), "stage")
+    behind = f", which leads at {lost} of {stages}" if lost else ""
     return (
-        f"Prediction at start: AUC {start.model.auc:.2f}, baseline {start.rival.auc:.2f}; behind at "
-        f"{len(result.stages_lost)} of {words.count(len(result.tested_stages), 'stage')}. "
-        f"It warns of {start.failures_warned:.0%} of all failures."
+        f"Prediction warns of {start.failures_warned:.0%} of all failures as they start. "
+        f"Its AUC is {start.model.auc:.2f}, against {start.rival.auc:.2f} for the best baseline{behind}."
     )
 
 

@@ -44,7 +44,7 @@ PROFILE = Profile(
         "usage": "no job has resources_used",
         "requests": "no job asks for mem or pmem",
         "nodes": "no job has an exec_host",
-        "retries": "`qstat -f` shows only a job's last run, and the accounting logs show them all",
+        "retries": "jobs that are submitted again do not count, and `qstat -f` shows only a job's last run",
         "dependencies": "`qstat -f` shows them, and the accounting logs do not",
         "constraints": "no job asks for a node's property",
     },
