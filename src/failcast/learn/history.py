@@ -73,6 +73,8 @@ _MAXIMA = {
 }
 TALLIES = dict.fromkeys([*_SUMS, *_FADING], "sum") | dict.fromkeys(_MAXIMA, "max")
 _NEVER = -(2**62)
+_Given = tuple[Integers | slice, npt.NDArray[Any]]
+"""Which events add to a tally, and what."""
 
 _KEYS = {family: f"{family}_key" for family in FAMILIES}
 _MOMENTS = (
@@ -183,7 +185,7 @@ class History:
                                    from ({carried}) c join ({keys_asked(cases)}) k using (family, key)""")
             for events in chain.from_iterable(map(trace.batches, sources)):
                 before = np.searchsorted(moments, events["us"].to_numpy(), side="right")
-                tallies = _given(events)
+                tallies = {name: _given(events[name]) for name in TALLIES}
                 for lookup, (family, _) in LOOKUPS.items():
                     lookups[lookup].add(events[f"{family}_key"], before, tallies)
         found = {f"{lookup}_{name}": each for lookup in LOOKUPS for name, each in lookups.pop(lookup).totals().items()}
@@ -215,38 +217,36 @@ class _Lookup:
         questions = places(keys, self._keys) * self._width + moment
         self._questions, self._of_case = np.unique(questions, return_inverse=True)
         self._key = self._questions // self._width
-        self._steps = {name: np.full(len(self._key), 0.0 if how == "sum" else _NEVER) for name, how in TALLIES.items()}
+        # One more step, at the end, takes the events that no question follows.
+        steps = len(self._key) + 1
+        self._steps = {name: np.full(steps, 0.0 if how == "sum" else _NEVER) for name, how in TALLIES.items()}
 
-    def add(self, keys: pa.Array, before: Integers, tallies: Mapping[str, npt.NDArray[Any]]) -> None:
+    def add(self, keys: pa.Array, before: Integers, tallies: Mapping[str, _Given]) -> None:
         """`before` is the first of the cases' moments that is later than each event."""
         if keys.null_count == len(keys) or not len(self._keys):
             return
         key = places(keys, self._keys)
-        step = np.searchsorted(self._questions, key * self._width + before).clip(max=len(self._key) - 1)
-        heard = (self._key[step] == key) & (self._questions[step] % self._width >= before) & (key < len(self._keys))
-        rows = np.flatnonzero(heard)
-        step = step[rows]
-        for name, values in tallies.items():
-            (np.add if TALLIES[name] == "sum" else np.maximum).at(self._steps[name], step, values[rows])
+        step = np.searchsorted(self._questions, key * self._width + before)
+        step[(self._key.take(step, mode="clip") != key) | (key == len(self._keys))] = len(self._key)
+        for name, (rows, values) in tallies.items():
+            (np.add if TALLIES[name] == "sum" else np.maximum).at(self._steps[name], step[rows], values)
 
     def totals(self) -> dict[str, pa.Array]:
         """For each case."""
         sums = [name for name, how in TALLIES.items() if how == "sum"]
-        added = recurrence(1.0 * (np.diff(self._key, prepend=-1) == 0), np.array([self._steps[name] for name in sums]))
+        added = recurrence(
+            1.0 * (np.diff(self._key, prepend=-1) == 0), np.array([self._steps[name][:-1] for name in sums])
+        )
         found = {name: pa.array(values[self._of_case]) for name, values in zip(sums, added, strict=True)}
         for name in _MAXIMA:
-            latest = running_max(self._key, self._steps[name])[self._of_case]
+            latest = running_max(self._key, self._steps[name][:-1])[self._of_case]
             found[name] = pa.array(latest, mask=latest == _NEVER)
         return found
 
 
-def _given(events: pa.RecordBatch) -> dict[str, npt.NDArray[Any]]:
-    """The tallies to which some of the events add."""
-    return {
-        name: events[name].fill_null(0 if how == "sum" else _NEVER).to_numpy()
-        for name, how in TALLIES.items()
-        if events[name].null_count < len(events)
-    }
+def _given(values: pa.Array) -> _Given:
+    rows = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False)) if values.null_count else slice(None)
+    return rows, values.drop_null().to_numpy()
 
 
 def totals(active: str, now_us: int | str, families: Collection[str] = FAMILIES) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit
@@ -42,7 +43,7 @@ def select(data: Dataset, formulas: Sequence[Formula], most: int, least_gain: fl
     """
     truths = data.truths(formulas)
     costs = np.array([1 + LENGTH_COST * (len(conditions_of(formula)) - 1) for formula in formulas])
-    periods = np.arange(len(data.x)) * PERIODS // len(data.x) == np.arange(PERIODS)[:, None]
+    edges = np.searchsorted(np.arange(len(data.x)) * PERIODS // len(data.x), np.arange(PERIODS + 1))
     covariances = data.stable_covariances(truths)
     chosen = list(range(given))
     logits: Floats = np.zeros(given)
@@ -51,15 +52,16 @@ def select(data: Dataset, formulas: Sequence[Formula], most: int, least_gain: fl
         logits = fit_logits(data, design, np.append(logits, 0))
         risks = expit(logits @ design)
         spread = data.weights * risks * (1 - risks)
-        by_period = truths @ (periods * data.weights * (data.failed - risks)).T.astype(np.float32)
-        slopes = by_period.sum(axis=1)
-        overlaps = truths @ (design * spread).T.astype(np.float32)
+        terms = np.vstack([data.weights * (data.failed - risks), design * spread]).T.astype(np.float32)
+        sums = np.array([truths[:, first:last] @ terms[first:last] for first, last in pairwise(edges)])
+        by_period, overlaps = sums[:, :, 0], sums[:, :, 1:].sum(axis=0)
+        slopes = by_period.sum(axis=0)
         # Only the part of a formula that the chosen ones do not already express can help.
         known = np.sum(overlaps @ np.linalg.inv(_curvature(design, spread)) * overlaps, axis=1)
         gains = slopes**2 / (np.maximum(overlaps[:, 0] - known, 0) + RIDGE) / costs
         gains[chosen] = 0
         # A rule that lowered the odds of work that fails often would only correct another, and mislead its reader.
-        gains[(slopes * covariances <= 0) | (slopes**2 < LEAST_PERIODS * np.sum(by_period**2, axis=1))] = 0
+        gains[(slopes * covariances <= 0) | (slopes**2 < LEAST_PERIODS * np.sum(by_period**2, axis=0))] = 0
         if gains.max() < least_gain:
             break
         chosen.append(int(gains.argmax()))
