@@ -1,7 +1,7 @@
 """What a policy sees: the starts and endings of attempts, one at a time and in order."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from failcast.engine.sql import SECOND, lits
 from failcast.trace.periods import OVER_AT
 from failcast.trace.schema import ENDINGS
 from failcast.trace.trace import Trace
-from failcast.trace.usage import with_usage
+from failcast.trace.usage import measures_use, with_usage
 
 
 class Event(NamedTuple):
@@ -72,33 +72,49 @@ def events(trace: Trace) -> Iterator[Event]:
 
 
 def events_sql(trace: Trace, where: str = "true", signals: Relation | None = None, risk: str = "null") -> str:
-    """The events of some attempts, optionally with their `node_signals`. `risk` is an expression."""
+    """The events of some attempts, optionally with their `node_signals`. `risk` is an expression.
+
+    A field that the log never fills has no column, since the rows are to be sorted.
+    """
     usage = "mean_cpus, peak_cpus, mean_memory, peak_memory"
-    excuses = "suspect_node, coalesce(outage, false), coalesce(doubtful, false)" if signals else "null, false, false"
+    fields = {name: (name, name) for name in ("job", "task", "attempt", "program", "cpus", "interactive")} | {
+        "time": (begun_us(trace), f"epoch_us({OVER_AT})"),
+        "is_ending": ("false", "true"),
+        "kind": ("'start'", "outcome"),
+        "started": ("epoch_us(started_at)", "epoch_us(started_at)"),
+        "elapsed": ("null", "elapsed"),
+        "cause": ("null", "cause"),
+    }
+    if trace.knows("nodes") or trace.knows("failed_node"):
+        fields["nodes"] = "nodes", TRIED_NODES
+    if trace.knows("exit_code"):
+        fields["exit_code"] = "null", "exit_code"
+    if trace.knows("error_signature"):
+        fields["error"] = "null", "error_signature"
+    if measures_use(trace):
+        fields["usage"] = "null", f"case when outcome = 'failed' and coalesce({usage}) is not null then [{usage}] end"
+    if risk != "null":
+        fields["risk"] = f"cast({risk} as double)", "null"
+    if signals:
+        fields["suspect_node"] = "null", "suspect_node"
+        fields |= {name: ("false", f"coalesce({name}, false)") for name in ("outage", "doubtful")}
+    at_start, at_end = (", ".join(f"{both[side]} as {name}" for name, both in fields.items()) for side in range(2))
     return f"""
         with chosen as (select * from {with_usage(trace, as_of_end=True)} a where {STARTED} and ({where}))
         select * from (
-            select {begun_us(trace)} as time, 'start' as kind, job, task, attempt, program,
-                   epoch_us(started_at) as started, cast(null as double) as elapsed, nodes,
-                   cast(null as varchar) as cause, cast(null as bigint) as exit_code, cpus, interactive,
-                   cast(null as double[]) as usage, cast({risk} as double) as risk,
-                   cast(null as varchar) as suspect_node, false as outage, false as doubtful,
-                   cast(null as varchar) as error, 0 as is_ending
-            from chosen where ran
+            select {at_start} from chosen where ran
             union all
-            select epoch_us({OVER_AT}), outcome, job, task, attempt, program, epoch_us(started_at),
-                   elapsed, {TRIED_NODES}, cause, exit_code, cpus, interactive,
-                   case when outcome = 'failed' and coalesce({usage}) is not null then [{usage}] end, null,
-                   {excuses}, error_signature, 1
-            from chosen {f"left join {signals} using (job, task, attempt)" if signals else ""}
+            select {at_end} from chosen {f"left join {signals} using (job, task, attempt)" if signals else ""}
             where outcome in ({lits(ENDINGS)})
         ) told where time is not null"""
 
 
 def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Event]:
-    make = partial(tuple.__new__, Event)
-    for batch in batches:
-        yield from map(make, zip(*(values(batch[name]) for name in Event._fields), strict=True))
+    def field(batch: pa.RecordBatch, name: str) -> Iterable[Any]:
+        return values(batch[name]) if name in batch.schema.names else repeat(Event._field_defaults[name], len(batch))
+
+    rows = (zip(*(field(batch, name) for name in Event._fields), strict=True) for batch in batches)
+    return map(tuple.__new__, repeat(Event), chain.from_iterable(rows))
 
 
 def values(column: pa.Array) -> list[Any]:
