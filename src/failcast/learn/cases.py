@@ -69,8 +69,8 @@ def age_of(stage: str) -> float | None:
         raise unknown("--stage", stage, ("submit", "start"), "write submit, start, or a time run such as 5m") from None
 
 
-def cases_at(trace: Trace, stages: Sequence[str], where: str = "true") -> str:
-    """SQL for the cases at those of the stages that each attempt reached. `where` picks among the attempts."""
+def cases_at(trace: Trace, stages: Sequence[str], where: str = "true", columns: str = "*") -> str:
+    """SQL for the cases at those of the stages that each attempt reached. `where` and `columns` are of the attempts."""
     ages = " union all ".join(
         f"select {lit(stage)} as stage, cast({lit(None if age is None else round(age * SECOND))} as bigint) as age_us"
         for stage, age in zip(stages, map(age_of, stages), strict=True)
@@ -78,7 +78,7 @@ def cases_at(trace: Trace, stages: Sequence[str], where: str = "true") -> str:
     return f"""
         select * from (
             select l.*, stage, age_us, case when age_us is null then submit_us else start_us + age_us end as at_us
-            from (select * from ({attempt_times(trace)}) l where {where}) l cross join ({ages}) s) c
+            from (select {columns} from ({attempt_times(trace)}) l where {where}) l cross join ({ages}) s) c
         where at_us <= {micros(_end(trace))} and (coalesce(age_us, 0) = 0 or coalesce(over_us >= at_us, true))"""
 
 
@@ -94,15 +94,15 @@ def current_cases(trace: Trace, now: str | None = None) -> str:
             from ({attempt_times(trace)}) l where outcome in ('running', 'pending')) c"""
 
 
-def labelled_cases(
-    trace: Trace, stages: Sequence[str], horizon: float | None, period: Period, where: str = "true"
-) -> str:
+def labelled_cases(trace: Trace, stages: Sequence[str], horizon: float | None, period: Period) -> str:
     """SQL for the cases whose whole horizon lies in the period, with `failed`: whether it failed in that time.
 
     With no horizon, they are those that went on to finish or fail in the period.
     """
-    near = f"least(submit_us, start_us) <= {micros(period.end)} and coalesce(over_us >= {micros(period.start)}, true)"
-    cases = cases_at(trace, stages, f"{near} and {'true' if horizon else JUDGED} and ({where})")
+    # This spares the costly `draw` the attempts that have no case in the period.
+    near = f"""least(submit_us, start_us) <= {micros(period.end)}
+               and coalesce(over_us >= {micros(period.start)}, true)"""
+    cases = cases_at(trace, stages, near if horizon else f"{near} and {JUDGED}", f"*, {DRAW} as draw")
     if horizon is None:
         return f"""
             select *, outcome = 'failed' as failed from ({cases}) c

@@ -8,17 +8,16 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from failcast.engine.sql import lit
-from failcast.learn.cases import DRAW, Period, labelled_cases
+from failcast.learn.cases import Period, labelled_cases
 from failcast.learn.catalogue import counts_of, features_of
 from failcast.learn.constants import SAMPLED_FAILURES
 from failcast.learn.features import CONTEXT, INPUTS, ORDER, Floats, column, feature_queries
 from failcast.learn.history import temporary
+from failcast.learn.running import places
 from failcast.trace.trace import Trace
 
 LABELS = ("failed", "weight", "over_us", "cause")
 """`weight` is the number of cases that a row stands for. Those of a stage's failures add up to their exact count."""
-_ALL = "g"
-"""Above every `DRAW`."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def examples(trace: Trace, horizon: float | None, *samples: Sample) -> list[pa.T
 
 
 def at_stages(rows: pa.Table, stages: Sequence[str]) -> pa.Table:
-    return rows.filter(np.isin(column(rows, "stage"), stages))
+    return rows.filter(places(rows["stage"], pa.array(stages, pa.string())) < len(stages))
 
 
 def groups(rows: pa.Table, name: str) -> npt.NDArray[np.int64]:
@@ -74,24 +73,17 @@ def _sampled(trace: Trace, horizon: float | None, sample: Sample) -> str:
     cases = labelled_cases(trace, list(sample.rows), horizon, sample.period)
     counts = trace.rows(f"select stage, failed, count(*) as n from ({cases}) c group by stage, failed")
     sizes = {(row["stage"], row["failed"]): row["n"] for row in counts}
-    bounds, weight = dict.fromkeys(sizes, _ALL), ""
+    limits, weight = "", ""
     for (stage, failed), size in sorted(sizes.items()):
         wanted, failures, others = sample.rows[stage], sizes.get((stage, True), 0), sizes.get((stage, False), 0)
         of_failures = min(failures, max(wanted * SAMPLED_FAILURES, wanted - others))
         kept = (of_failures if failed else wanted - of_failures) / size
         if kept < 1:
-            bounds[stage, failed] = f"{int(kept * 16**8):08x}"
-            weight += f"{_when(stage, failed)} {lit(float(size))} / count(*) over (partition by stage, failed) "
-    if not weight:
+            when = f"when stage = {lit(stage)} and failed = {lit(failed)} then"
+            limits += f"{when} '{int(kept * 16**8):08x}' "
+            weight += f"{when} {lit(float(size))} / count(*) over (partition by stage, failed) "
+    if not limits:
         return f"select *, {lit(1.0)} as weight from ({cases}) c"
-    # Most attempts are drawn at no stage, and are left out before they become a case at each.
-    loosest = max((bound for (_, failed), bound in bounds.items() if not failed), default=_ALL)
-    likely = f"outcome = 'failed' or {DRAW} < {lit(loosest)}"
     return f"""
-        select *, case {weight} else {lit(1.0)} end as weight
-        from ({labelled_cases(trace, list(sample.rows), horizon, sample.period, likely)}) c
-        where {DRAW} < case {" ".join(f"{_when(*kind)} {lit(bound)}" for kind, bound in bounds.items())} end"""
-
-
-def _when(stage: str, failed: bool) -> str:
-    return f"when stage = {lit(stage)} and failed = {lit(failed)} then"
+        select *, case {weight} else {lit(1.0)} end as weight from ({cases}) c
+        where draw < case {limits} else 'g' end"""

@@ -72,7 +72,7 @@ def feature_queries(trace: Trace, cases: str, extra: Sequence[str] = (), batch: 
             with temporary(trace, events(trace, span)) as happened:
                 if has_cases:
                     numbered = f"""
-                        select *, cast(row_number() over (order by {ORDER}) as bigint) as n
+                        select *, cast(row_number() over (order by at_us) as bigint) as n
                         from ({cases}) c where {span.holds("at_us")}"""
                     with temporary(trace, numbered) as asked, past.look_up(trace, span, happened, asked) as known:
                         full = _with_optional_tables(trace, known, asked)

@@ -95,8 +95,9 @@ def _described(trace: Trace, top: Relation) -> list[dict[str, Any]]:
             qualify row_number() over (partition by program, kind
                                        order by with_error desc, error_at desc, error_job desc, error_line) = 1
         ), latest as (
-            select program, kind, job as latest_job from losses
-            qualify row_number() over (partition by program, kind order by over_at desc, job desc) = 1
+            select program, kind, max(job) as latest_job from losses
+            join (select program, kind, max(over_at) as last_at from losses group by 1, 2) l using (program, kind)
+            where over_at is not distinct from last_at group by program, kind
         ), causes as (
             select * from (select program, kind, cause, count(*) as with_cause from losses group by 1, 2, 3) counted
             qualify row_number() over (partition by program, kind order by with_cause desc, cause) = 1

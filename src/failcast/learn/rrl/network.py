@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy.special import log_softmax
 
 from failcast.learn.rrl.formulas import Floats
 
@@ -41,8 +41,8 @@ class Layer:
         """The loss's gradient by the weights and, if asked, by the inputs."""
         against = _against(inputs)
         pull, grip = _q(against), _q(self.weights)
-        by_and, by_or = np.hsplit(by_output, 2)
-        by_sum = np.stack([-by_and, by_or]) * GAMMA * (1 + pull @ grip) ** -(GAMMA + 1)
+        by_and, by_or = _halves(by_output)
+        by_sum = np.array([-by_and, by_or]) * GAMMA * (1 + pull @ grip) ** -(GAMMA + 1)
         by_weights = pull.mT @ by_sum * _q_slope(self.weights)
         if not to_inputs:
             return by_weights, None
@@ -96,7 +96,8 @@ class Network:
         inputs, nodes = self.forward(truths, smooth=smooth)
         sharpness = np.exp(-self.log_temperature)
         logits = (nodes @ self.head + self.bias) * sharpness
-        log_chances = log_softmax(logits, axis=1)
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        log_chances = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
         by_logits = (np.exp(log_chances) - classes) / len(truths)
         by_scores = by_logits * sharpness
         by_weights = [*self._through_layers(inputs, by_scores @ self.head.T), nodes.T @ by_scores]
@@ -110,22 +111,27 @@ class Network:
         ]
 
     def _through_layers(self, inputs: Sequence[Floats], by_nodes: Floats) -> list[Floats]:
-        by_outputs = np.hsplit(
-            by_nodes, np.cumsum([2 * layer.weights.shape[2] for layer in self.layers[:-1]], dtype=int)
-        )
+        edges = accumulate((2 * layer.weights.shape[2] for layer in self.layers), initial=0)
+        by_outputs = [by_nodes[:, first:last] for first, last in pairwise(edges)]
         gradients: list[Floats] = []
         for depth, layer in reversed(list(enumerate(self.layers))):
             by_weights, by_inputs = layer.backward(inputs[depth], by_outputs[depth], to_inputs=depth > 0)
             gradients.insert(0, by_weights)
             if by_inputs is not None:
-                plain, negated = np.hsplit(by_inputs, 2)
+                plain, negated = _halves(by_inputs)
                 by_outputs[depth - 1] = by_outputs[depth - 1] + plain - negated
         return gradients
 
 
+def _halves(values: Floats) -> tuple[Floats, Floats]:
+    """`np.hsplit` takes longer than the arithmetic of a batch."""
+    middle = values.shape[1] // 2
+    return values[:, :middle], values[:, middle:]
+
+
 def _against(inputs: Floats) -> Floats:
     """A false input spoils an AND, and a true one settles an OR."""
-    return np.stack([1 - inputs, inputs])
+    return np.array([1 - inputs, inputs])
 
 
 def _q(values: Floats) -> Floats:
