@@ -1,10 +1,14 @@
+import math
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import failcast
+from failcast.analysis.nodes.hardware import LOADS
 from failcast.analysis.nodes.modes import find_modes
+from failcast.analysis.nodes.traits import FEWEST_ATTEMPTS
 from support import at, record, trace_from
 
 OLD, NEW = ([f"{kind}{n}" for n in range(30)] for kind in ("old", "new"))
@@ -45,6 +49,30 @@ def test_servers_that_merely_run_the_failing_work_are_cleared():
     assert not found.distribution.adjusted.bimodal
     assert groups["removals", "once"].nodes == 1
     assert {trait for trait, _ in groups} == {"platform", "switch", "load", "removals"}
+
+
+def test_loads_are_those_of_a_plain_pass_over_each_nodes_jobs():
+    rng, jobs = random.Random(0), []
+    for _ in range(300):
+        start = 60 * rng.randrange(100)
+        jobs.append((start, start + 60 * rng.randint(1, 30), rng.sample(OLD[:8], rng.choice((1, 2, 4)))))
+
+    def level(node, time):
+        return sum(node in nodes for start, end, nodes in jobs if start < time <= end)
+
+    busiest = {node: max(level(node, 60 * minute) for minute in range(131)) for node in OLD[:8]}
+    plain = Counter()
+    for start, _, nodes in jobs:
+        for node in nodes:
+            plain[LOADS[max(1, math.ceil(4 * level(node, start) / busiest[node])) - 1]] += 1 / len(nodes)
+    rows = [
+        record(n, "finished" if n % 9 else "failed", start, end, nodes=nodes, cpus=float(len(nodes)))
+        for n, (start, end, nodes) in enumerate(jobs)
+    ]
+    with trace_from(rows) as trace:
+        found = {group.name: group.attempts for group in failcast.nodes(trace).traits if group.trait == "load"}
+    assert len(found) > 2
+    assert found == {band: attempts for band, attempts in plain.items() if attempts >= FEWEST_ATTEMPTS}
 
 
 def test_a_platform_that_is_a_little_worse_stands_out():

@@ -51,6 +51,16 @@ def test_help_needs_no_heavy_import_and_lists_every_command():
     assert sorted(re.findall(r"(?m)^  (\w+)  ", shown)) == sorted(app.commands)
 
 
+def test_a_report_trains_without_scikit_learn_and_keeps_its_chart_library(log, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    imported, shown = imports("report", log, "-o", tmp_path)
+    assert "xgboost" in imported
+    assert not imported & {"pandas", "sklearn"}
+    assert "Prediction at start" in shown
+    [kept] = (tmp_path / "failcast").iterdir()
+    assert kept.read_text(encoding="utf-8") in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_explain_and_check_on_a_store_need_no_heavy_import(tmp_path):
     store, model = tmp_path / "store", tmp_path / "model.json"
     api.import_logs(FIXTURES / "logs/sacct-1.txt", into=store)

@@ -32,6 +32,16 @@ def test_since_and_until_narrow_the_report():
         build_report(trace, since="2030-01-01")
 
 
+@pytest.mark.parametrize("since", [None, at(3100)])
+def test_a_log_too_large_to_hold_gives_the_same_report(monkeypatch, since):
+    trace = trace_from(looping(nodes=["n1", "n2"]))
+    held = to_json(build_report(trace, since=since))
+    monkeypatch.setattr("failcast.analysis.holding._MEMORY_PER_ATTEMPT", trace.engine.limits.memory)
+    streamed = to_json(build_report(trace, since=since))
+    rounded = {"parse_float": lambda text: round(float(text), 6)}
+    assert json.loads(held, **rounded) == json.loads(streamed, **rounded)
+
+
 def test_a_log_without_failures_says_so():
     report = build_report(trace_from([record(n, "finished", n, n + 5) for n in range(5)]))
     assert report.verdict.startswith("No failures")

@@ -115,7 +115,8 @@ def _grants(shares: Sequence[float], batches: Batches) -> Batches:
                 elif step == _END:
                     budget.end(time, key)
                 else:
-                    yield from ((*key, time, share) for share in budget.grant(time, key, amount))
+                    for share in budget.grant(time, key, amount):
+                        yield job, task, attempt, time, share
 
     return _batched(rows(), GRANTS)
 

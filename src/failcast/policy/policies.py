@@ -123,9 +123,11 @@ class Clone(Policy):
         return self._offers(event)
 
     def _offers(self, event: Event) -> Sequence[Decision]:
+        if not (candidates := self._candidates.see(event)):
+            return ()
         return [
             Decision("clone", start, _AT_RISK, start.nodes or (), worth=worth)
-            for start, worth in self._candidates.see(event)
+            for start, worth in candidates
             if not (start.interactive or self.recogniser.is_persistent(start, event.time))
         ]
 

@@ -69,13 +69,13 @@ class Budget:
         self._demand = _Demand()
         self._now = 0
         self._running = self._busiest = self._work = self._tallied = 0.0
-        self._sizes: dict[Hashable, float] = {}
-        self._starts: dict[Hashable, int] = {}
+        self._tasks: dict[Hashable, tuple[float, int]] = {}
+        """The size and the start of each that is running."""
         self._ranks: dict[Hashable, int] = {}
 
     def start(self, time: int, task: Hashable, size: float) -> None:
         self.end(time, task)
-        self._sizes[task], self._starts[task] = size, time
+        self._tasks[task] = size, time
         self._running += size
         self._demand.started += size
         if self._running > self._busiest:
@@ -83,7 +83,9 @@ class Budget:
 
     def end(self, time: int, task: Hashable) -> None:
         self._advance(time)
-        size, started = self._sizes.pop(task, 0.0), self._starts.pop(task, time)
+        if not (running := self._tasks.pop(task, None)):
+            return
+        size, started = running
         self._running -= size
         if task not in self._ranks:
             return
@@ -96,9 +98,9 @@ class Budget:
 
     def grant(self, time: int, task: Hashable, worth: float) -> list[float]:
         """The shares that pay for a clone of this running task."""
-        size, demand = self._sizes.get(task), self._demand
-        if size is None or not 0 < worth < math.inf:
+        if not (running := self._tasks.get(task)) or not 0 < worth < math.inf:
             return []
+        size, demand = running[0], self._demand
         self._advance(time)
         if task in self._ranks:
             demand.offered[self._ranks[task]] -= size
