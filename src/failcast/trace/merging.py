@@ -73,7 +73,7 @@ def merged(engine: Engine, records: Told) -> str:
     [(rows, units, displaceable)] = engine.tuples(f"""
         select count(*), count(distinct unit), count(case when stand_in or {_PROVISIONAL} then 1 end) from {best}""")
     if displaceable:
-        best = engine.view(_current(undisplaced(engine, best)))
+        best = engine.table(_current(undisplaced(engine, best)))
     if records.several_logs or rows > units:
         best = engine.table(_keyed(engine.table(_best(best)), records.several_logs))
     else:
