@@ -13,7 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault(
     "JAVA_TOOL_OPTIONS",
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m -Dspark.sql.shuffle.partitions=2 "
-    "-Dspark.sql.adaptive.enabled=false -Dspark.sql.codegen.wholeStage=false",
+    "-Dspark.sql.adaptive.enabled=false",
 )
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -15,6 +15,7 @@ import failcast
 from failcast.engine.sql import micros
 from failcast.learn.cases import cases_at
 from failcast.learn.features import feature_queries
+from failcast.policy.loops.search import alarms_of
 
 # Every earlier attempt counts as history, but only some of the log's first quarter have their features compared.
 SOME = "substr(md5(job || '/' || task), 1, 2) = '00'"
@@ -32,7 +33,7 @@ def answers(trace):
     early = f"{SOME} and start_us < {micros(trace.start + (trace.end - trace.start) / 4)}"
     with closing(feature_queries(trace, cases_at(trace, ["start", "5m"], early))) as slices:
         features = pa.concat_tables(trace.query(sql) for sql in slices)
-    alarms = failcast.loops(trace).alarms.select(["job", "task", "alarm_at"])
+    alarms = trace.query(f"select job, task, attempt, decided_us, action, shape, failures from {alarms_of(trace)}")
     found = {"counts": counts, "features": features, "alarms": alarms}
     return {
         name: rows.sort_by([(column, "ascending") for column in rows.column_names[:5]]) for name, rows in found.items()

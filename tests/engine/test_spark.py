@@ -35,6 +35,7 @@ ENGINES = ("duckdb", "spark")
 SETTINGS = {
     "shuffle.partitions": 1,
     "maxSinglePartitionBytes": 2**63 - 1,
+    "codegen.wholeStage": "false",
     "codegen.factoryMode": "NO_CODEGEN",
     "autoBroadcastJoinThreshold": -1,
     "parquet.filterPushdown": "false",

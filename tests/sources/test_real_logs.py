@@ -91,7 +91,9 @@ def test_gzip_and_windows_change_nothing(log, trace, tmp_path):
         assert endings(copy) == endings(trace)
 
 
+@pytest.mark.parametrize("log", [LOGS[0], LOGS[-2]], ids=["records", "events"])
 def test_reading_twice_adds_nothing(log):
+    """The second is known by its digest, whatever its format."""
     with log.load(real(log.name), real(log.name)) as twice:
         assert outcomes(twice) == log.counts
 
