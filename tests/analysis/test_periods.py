@@ -149,6 +149,8 @@ def test_a_job_that_waited_long_does_not_lengthen_an_export():
     assert report.overview.totals.compute == pytest.approx(4 + 30 * 24 + 1)
 
 
-def test_a_log_of_a_few_long_jobs_opens_as_they_begin():
-    with trace_from([record(n, "failed", n * DAY, (n + 3) * DAY) for n in range(5)]) as trace:
-        assert periods.opening(trace) == at(0)
+@pytest.mark.parametrize(("long_runs", "opens"), [(1, 3 * DAY), (20, 0)])
+def test_a_log_of_mostly_long_jobs_opens_as_they_begin(long_runs, opens):
+    rows = [record(n, "failed", 0 if n < long_runs else 3 * DAY - HOUR, 3 * DAY + n) for n in range(30)]
+    with trace_from(rows) as trace:
+        assert periods.opening(trace) == at(opens)

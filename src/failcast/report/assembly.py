@@ -161,7 +161,7 @@ def _input(trace: Trace, attempts: int, outside: int) -> Iterator[Block]:
     yield from map(Text, [*lacking(trace.source, accounting.lacks), *accounting.notes[:20]])
     if trace.start and (opens := periods.opening(trace)) and opens > trace.start:
         yield Text(
-            f"The log's first ending is at {words.stamp(opens)}. The few attempts that began earlier, from "
+            f"The log's first ending is at {words.stamp(opens)}. Attempts that began earlier, from "
             f"{words.stamp(trace.start)}, count whole."
         )
     if trace.gaps:

@@ -15,6 +15,7 @@ OVER_AT = f"""coalesce(ended_at, case when outcome is null or outcome not in ('r
     {plus_seconds("coalesce(started_at, submitted_at)", "coalesce(seconds_in_log, 0)")} end)"""
 """When an attempt was over: its end or, in a log that has no ends, the earliest that its end can have been."""
 
+_LONG_BEFORE = timedelta(days=1)
 _ACCOUNTS = ("failed_node", "detail", "wait_reason", *ERROR)
 
 
@@ -23,14 +24,14 @@ def opening(trace: Trace) -> datetime | None:
     """From when the log shows all work.
 
     An export holds the jobs that ended in some period, and a few of those were submitted long before it. So it opens at
-    its first ending, if that comes over a day after its start and nine attempts in ten were still to begin.
+    its first ending, if some attempts began over a day before that, but under a tenth of them.
     """
     first = trace.row(f"select min({OVER_AT}) as over_at, min({BEGUN_AT}) as begun_at from {trace.attempts}")
     over: datetime | None = first["over_at"]
-    if not (trace.start and over and over - max(trace.start, first["begun_at"]) > timedelta(days=1)):
+    if not (trace.start and over and max(trace.start, first["begun_at"]) < over - _LONG_BEFORE):
         return trace.start
-    earlier = f"select avg(case when {BEGUN_AT} < {lit(over)} then 1 else 0 end) as share from {trace.attempts}"
-    return over if trace.row(earlier)["share"] < 0.1 else trace.start
+    early = f"case when {BEGUN_AT} < {lit(over - _LONG_BEFORE)} then 1 else 0 end"
+    return over if trace.row(f"select avg({early}) as share from {trace.attempts}")["share"] < 0.1 else trace.start
 
 
 def until(trace: Trace, time: datetime) -> Trace:
