@@ -7,6 +7,7 @@ of its key to the next.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -153,7 +154,9 @@ class _Past:
         if kept is not None:
             restored = step[len(rows) + places(kept["key"], known)]
             us[restored] = kept["us"].to_numpy()
-        counts = {name: np.bincount(step[: len(rows)], each[rows], len(us)) for name, each in self._counts.items()}
+        counts: dict[str, Any] = {
+            name: np.bincount(step[: len(rows)], each[rows], len(us)) for name, each in self._counts.items()
+        }
         steps = _steps(counts, us / SECOND, np.diff(us, prepend=0).clip(0) / SECOND)
 
         last = np.searchsorted(moments, places(keys, known) * width + np.searchsorted(self._times, at_us), "right") - 1
