@@ -43,7 +43,7 @@ class Refused(FailcastError):
 @contextmanager
 def in_file(name: str, *others: type[Exception]) -> Iterator[None]:
     """Puts the file's name in front of an `InputError`, or of one of the `others`."""
-    kinds = (InputError, *others)
+    kinds: tuple[type[Exception], ...] = (InputError, *others)
     try:
         yield
     except kinds as error:

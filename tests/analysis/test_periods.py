@@ -140,12 +140,13 @@ def test_the_week_before_is_the_sites_week_when_the_clocks_change(week, hours):
     assert (found.now.lost_compute, found.before.lost_compute) == pytest.approx(hours)
 
 
-def test_a_job_that_waited_long_does_not_lengthen_an_export():
+def test_a_job_that_waited_long_does_not_lengthen_the_comparison():
     ten_days = [record(n, "failed", n * HOUR, n * HOUR + 60) for n in range(240)]
     with trace_from([*ten_days, record("early", "finished", -30 * DAY, HOUR)]) as trace:
         report = failcast.build_report(trace)
     compared = report.overview.change.before
-    assert (report.start, (compared.end - compared.start).days) == (at(60), 1)
+    assert (report.start, (compared.end - compared.start).days) == (at(-30 * DAY), 1)
+    assert report.period.endswith("(40 d, with all endings in the last 10 d)")
     assert report.overview.totals.compute == pytest.approx(4 + 30 * 24 + 1)
 
 

@@ -48,6 +48,8 @@ class Report:
     source: Source
     start: datetime | None
     end: datetime | None
+    opens: datetime | None
+    """From when the log shows all work, which may be later than `start`."""
     verdict: str
     outcomes: dict[str, int]
     """Attempts by the `outcome` column, to check against the scheduler's own totals."""
@@ -71,6 +73,8 @@ class Report:
         if not (self.start and self.end):
             return "no times in the log"
         span = words.duration((self.end - self.start).total_seconds())
+        if self.opens and self.opens > self.start:
+            span += f", with all endings in the last {words.duration((self.end - self.opens).total_seconds())}"
         with words.in_zone(self.timezone):
             return f"{words.period(self.start, self.end)} ({span})"
 
@@ -120,8 +124,9 @@ def build_report(
         costliest, repeated = findings(shortlists(found.problems), said)
         return Report(
             source=trace.source,
-            start=opens if opens and trace.start and trace.end and trace.start < opens < trace.end else trace.start,
+            start=trace.start,
             end=trace.end,
+            opens=opens if opens and trace.start and trace.end and trace.start < opens < trace.end else trace.start,
             verdict=waste_section.verdict(figures),
             outcomes=figures.outcomes,
             outcome_table=waste_section.outcome_table(figures),

@@ -50,9 +50,9 @@ def tiles(overview: Overview) -> Iterator[Tile]:
     if currency is not None and totals.money and totals.lost_money is not None:
         yield tile("Money lost", "lost_money", lambda value: words.money(value, currency), totals.money)
     if overview.unit and totals.compute and totals.lost_compute is not None:
-        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.number, totals.compute)
+        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.hours, totals.compute)
     if totals.gpu_hours and totals.lost_gpu_hours:
-        yield tile("GPU-hours lost", "lost_gpu_hours", words.number, totals.gpu_hours)
+        yield tile("GPU-hours lost", "lost_gpu_hours", words.hours, totals.gpu_hours)
     yield tile("Failed or timed out", "failures", "{:,.0f}".format, totals.attempts, " attempts")
 
 
@@ -107,9 +107,9 @@ def loss_chart(report: Report) -> Iterator[Chart]:
     else:
         amount = Column("attempts", "attempts lost", "count")
     rows = [asdict(bucket) | {"kind": kind_name(bucket.kind)} for bucket in series.buckets]
-    if rows and report.start and totals.start and totals.end:
+    if rows and report.opens and totals.start and totals.end:
         title = f"{words.capital(amount.label.partition(',')[0])}, per {period_name(series.seconds)}"
-        first = min(report.start, max(totals.start, series.buckets[0].start))
+        first = min(report.opens, max(totals.start, series.buckets[0].start))
         time, span = Column("start", "time", "time"), (first, totals.end)
         yield Chart("columns", title, time, amount, rows, "kind", span=span, step=series.seconds)
 
