@@ -65,6 +65,15 @@ def test_a_resumed_run_does_not_repeat_its_cached_tasks(tmp_path):
     assert attempts_in(logs, "job, attempt") == [("ab/000001", 1), ("ab/000002", 1), ("ab/000002", 2), ("ab/000004", 1)]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_cached_retry_counts_once_in_a_store_that_is_filled_run_by_run(tmp_path, order):
+    first = [task(2, T, status="FAILED", exit=1), task(3, T + 100, name="QC:MAP (s2)")]
+    resumed = [first[1] | {"status": "CACHED"}, task(4, T + 900)]
+    for log in [trace(tmp_path, first), trace(tmp_path, resumed, "resumed")][::order]:
+        failcast.import_logs(log, tmp_path / "store", threads=1)
+    assert attempts_in(tmp_path / "store", "job, attempt") == [("ab/000002", 1), ("ab/000002", 2), ("ab/000004", 1)]
+
+
 def test_check_reads_a_process_and_answers_in_nextflows_terms(tmp_path):
     tasks = [task(n, T + n, 3570, status="FAILED", exit=140, time=3_600_000) for n in range(3)]
     text = "process A {\n}\nprocess MAP {\n  memory '2 GB'\n  time { 1.h * task.attempt }\n  script:\n  time sort\n}\n"

@@ -15,6 +15,7 @@ from failcast.trace.merging import merged, told
 from failcast.trace.orphans import links
 from failcast.trace.programs import BEGUN_US
 from failcast.trace.reading import Source
+from failcast.trace.stand_ins import IS_COPY
 
 
 def extended(engine: Engine, store: StorePath, before: Manifest, pieces: Sequence[Piece]) -> Manifest | None:
@@ -62,9 +63,10 @@ def _only_adds_records(before: Manifest, pieces: Sequence[Piece]) -> bool:
 
 def _names_stand(engine: Engine, *relations: str) -> bool:
     """Whether no record has to be given its job or its cluster by comparing whole logs."""
-    names = " union all ".join(f"select job, key, cluster from {relation}" for relation in relations)
+    unclear = f"{keys.WITHOUT_ID} or {IS_COPY}"
+    names = " union all ".join(f"select cluster, {unclear} as unclear from {relation}" for relation in relations)
     [(stand,)] = engine.tuples(f"""
-        select count(cluster) in (0, count(*)) and count(case when {keys.WITHOUT_ID} then 1 end) = 0 from ({names})""")
+        select count(cluster) in (0, count(*)) and count(case when unclear then 1 end) = 0 from ({names})""")
     return bool(stand)
 
 

@@ -2,7 +2,11 @@
 
 from failcast.engine.base import Engine
 from failcast.engine.sql import lits, quoted
+from failcast.trace import keys
 from failcast.trace.schema import OPEN
+
+IS_COPY = f"(stand_in and instance is null and {keys.NUMBER} is null)"
+"""Whether a record may repeat an attempt under another job's id, as a workflow's cached task does."""
 
 # In Kubernetes, a real key is `pod/container/number`, and a stand-in's `instance/task/outcome/number`.
 _POD = "regexp_extract(key, '^(.*)/[^/]*/[^/]*$', 1)"
@@ -20,7 +24,7 @@ def undisplaced(engine: Engine, records: str) -> str:
 def _of_runs(records: str) -> str:
     """With n runs of a task known, its last among them, the stand-ins numbered below n go.
 
-    One with no number is a copy under another id, and goes if a record has its name and its times.
+    A copy goes if a record has its name and its times.
     """
     return f"""
         with told as (
@@ -30,7 +34,7 @@ def _of_runs(records: str) -> str:
             where job in (select job from {records} where stand_in and number is not null) group by cluster, job, task
         ), originals as (
             select distinct name as its_name, submitted_at as its_time, elapsed as its_run from told
-            where outcome = 'finished' and name in (select name from {records} where stand_in and number is null)
+            where outcome = 'finished' and name in (select name from {records} where {IS_COPY})
         )
         select * from {records} where stand_in is not true or instance is not null
         union all
