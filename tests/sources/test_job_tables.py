@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import failcast
-from support import record, sql, trace_from
+from support import attempts_in, record, saved_log, sql, trace_from
 
 CLEAN = """job_id,user,name,state,start_time,end_time,cpus,memory_gb
 1,ada,"fit, again",Failed,2026-03-13 13:00:00,2026-03-13 14:30:00,4,1.5
@@ -102,3 +102,8 @@ def test_exported_errors_are_read_back(tmp_path):
         pq.write_table(failcast.query(trace, "select * from attempts"), tmp_path / "attempts.parquet")
     with failcast.load(tmp_path / "attempts.parquet") as trace:
         assert sql(trace, f"select {', '.join(error)} from attempts") == [error]
+
+
+def test_only_an_id_like_sacct_s_is_an_array_s_task(tmp_path):
+    log = saved_log(tmp_path, "job_id,status\n12_1,FAILED\n12_1@saga,FAILED\n")
+    assert attempts_in(log, "job, task") == [("12", "1"), ("12_1@saga", "")]
