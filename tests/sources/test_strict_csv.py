@@ -1,11 +1,14 @@
 """Arrow's short cut through CSV gives what Python's reader gives, errors included."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import failcast
 from failcast.errors import InputError
 from failcast.sources.logfile import LogFile
 from failcast.sources.tabular import delimited, strict
+from support import saved_log
 
 HEADER = delimited.Header(("Job ID", "State", "Name"), ",", 1)
 CELLS = ["7", "x y", "", '"a,b"', '"say ""hi"""', '""', "é", "NA"]
@@ -49,3 +52,9 @@ def test_arrow_reads_a_file_with_quoted_cells(tmp_path):
     file = written(tmp_path / "log.csv", ['1,FAILED,"a, b"', "2,,"])
     [block] = strict.leading_blocks(file, HEADER, {"Name": 2})
     assert (block.lines.to_pylist(), block.columns["Name"].to_pylist()) == ([2, 3], ["a, b", ""])
+
+
+def test_a_separator_of_several_characters_is_named(tmp_path):
+    log = saved_log(tmp_path, "time::type::collection_id::priority\n600000000::0::5::100\n")
+    with pytest.raises(failcast.FailcastError, match="line 1: columns are separated by '::'"):
+        failcast.load(log)

@@ -36,6 +36,6 @@ def read(file: LogFile, hints: Hints, engine: Engine) -> Reading:
     from failcast.sources.nextflow.tasks import reading
 
     header = delimited.given_header(file, hints.columns) if hints.columns else delimited.find_header(file, field)
-    if header is None or len(header.separator) > 1:
+    if header is None:
         raise delimited.no_layout(hints)
     return reading(file, header, {name: known for name in header.names if (known := field(name))}, hints, engine)

@@ -102,6 +102,8 @@ def csv_blocks(file: LogFile, header: Header, wanted: Sequence[str], cut: list[i
     """The `wanted` columns of a file with CSV's quoting. Given `cut`, a short last row's line goes there."""
     from failcast.sources.tabular.strict import leading_blocks
 
+    if len(header.separator) > 1:
+        raise InputError(f"columns are separated by {header.separator!r}: export with commas or tabs", header.line or 1)
     places = {name: header.names.index(name) for name in wanted}
     decimal_comma = has_decimal_commas(file, header)
     for block in leading_blocks(file, header, places):
