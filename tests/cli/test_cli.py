@@ -7,6 +7,7 @@ import pty
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
 
 import pyarrow.parquet as pq
@@ -110,6 +111,21 @@ def test_a_missing_file_and_an_unwritable_output_are_named(log):
 
 def test_bad_sql_gets_one_line(log):
     assert "outcom" in failcast("query", log, "--sql", "select outcom from attempts", ok=False).stderr
+
+
+def test_a_query_may_give_durations_and_nanoseconds(log, tmp_path):
+    sql = "select max(ended_at - started_at) + interval 1 day as d, timestamp_ns '2026-03-01 10:00:00.000001999' as t"
+    failcast("query", log, "--sql", f"{sql} from attempts", "-o", tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [
+        {"d": timedelta(days=1, seconds=9), "t": datetime(2026, 3, 1, 10, 0, 0, 1, UTC)}
+    ]
+
+
+@pytest.mark.parametrize("options", [("-pshort",), ("-hold_jid", "5"), ("-l", "h_rt=60", "-h")])
+def test_check_leaves_short_options_to_the_scheduler(monkeypatch, options):
+    monkeypatch.setattr(api, "check", check := Mock())
+    CliRunner().invoke(app, ["check", "job.sh", *options])
+    assert check.call_args.args == ("job.sh", *options)
 
 
 def test_query_reads_standard_input_and_is_quiet_in_a_pipe():

@@ -16,7 +16,8 @@ from failcast.trace.trace import Trace
 
 
 @with_config
-@click.command(cls=LightCommand, context_settings={"ignore_unknown_options": True})
+# It has no short option of its own: Click would find a `-h` in the scheduler's `-pshort` or `-hold_jid`.
+@click.command(cls=LightCommand, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument(
     "arguments",
     metavar="SCRIPT [SUBMIT OPTIONS]",

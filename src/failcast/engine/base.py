@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NewType
 
@@ -159,13 +160,20 @@ def is_url(location: str) -> bool:
 
 
 def _plain(rows: Any) -> Any:
-    """Arrow rows with the types that all engines agree on: no decimals, and one name for UTC."""
+    """Arrow rows with the types that all engines agree on: no decimals, and times and durations in microseconds."""
     import pyarrow as pa
 
-    def plain(kind: pa.DataType) -> pa.DataType:
+    def plain(column: Any) -> Any:
+        kind, time = column.type, pa.timestamp("us", "UTC")
         if pa.types.is_decimal(kind):
-            return pa.float64() if kind.scale else pa.int64()
-        return pa.timestamp("us", "UTC") if pa.types.is_timestamp(kind) else kind
+            return column.cast(pa.float64() if kind.scale else pa.int64())
+        if pa.types.is_interval(kind):
+            return pa.array([span and _duration(*span) for span in column.to_pylist()], pa.duration("us"))
+        return column.cast(time, safe=False) if pa.types.is_timestamp(kind) and kind != time else column
 
-    columns = [column if column.type == (kind := plain(column.type)) else column.cast(kind) for column in rows.columns]
-    return type(rows).from_arrays(columns, names=rows.schema.names)
+    return type(rows).from_arrays(list(map(plain, rows.columns)), names=rows.schema.names)
+
+
+def _duration(months: int, days: int, nanoseconds: int) -> timedelta:
+    """A month has 30 days, as in DuckDB."""
+    return timedelta(days=30 * months + days, microseconds=nanoseconds // 1000)
