@@ -81,6 +81,18 @@ def test_nights_give_what_deriving_everything_gives(engine, tmp_path, monkeypatc
             assert contents(engine, tmp_path / "nightly") == contents(engine, at_once)
 
 
+def test_a_pod_that_changes_its_job_keeps_keys_unique(engine, tmp_path):
+    def snapshot(job):
+        rows = [{"job": job, "instance": job, "key": "pod/main/0", "seq": 0, "ended_at": at(60), "outcome": "failed"}]
+        return Input(job, job, lambda _: Reading(SOURCE, {"records": pa.Table.from_pylist(rows)}, zoned=True))
+
+    snapshots = [snapshot("fit"), snapshot("fit-x7")]
+    for one in snapshots:
+        imports.add(engine, tmp_path / "nightly", [one])
+    imports.add(engine, tmp_path / "at-once", snapshots)
+    assert contents(engine, tmp_path / "nightly") == contents(engine, tmp_path / "at-once")
+
+
 def test_a_night_leaves_the_parts_of_older_history_as_they_are(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(duck, "PART_ROWS", 2048)
     runs = [({"job": str(n), "user": "ada"}, n * 600, n * 600, n * 600 + 900, "failed") for n in range(11_000)]

@@ -62,11 +62,15 @@ def _only_adds_records(before: Manifest, pieces: Sequence[Piece]) -> bool:
 
 
 def _names_stand(engine: Engine, *relations: str) -> bool:
-    """Whether no record has to be given its job or its cluster by comparing whole logs."""
-    unclear = f"{keys.WITHOUT_ID} or {IS_COPY}"
-    names = " union all ".join(f"select cluster, {unclear} as unclear from {relation}" for relation in relations)
+    """Whether no record gets its job, cluster or key by comparison with other jobs' records."""
+    columns = "job, key, cluster, instance, stand_in"
+    names = " union all ".join(f"select {columns} from {relation}" for relation in relations)
+    # A pod outlives its Job under another name, if the Job is deleted alone.
+    renamed = f"select key from ({names}) where instance is not null group by key having min(job) <> max(job)"
     [(stand,)] = engine.tuples(f"""
-        select count(cluster) in (0, count(*)) and count(case when unclear then 1 end) = 0 from ({names})""")
+        select count(cluster) in (0, count(*)) and count(case when {keys.WITHOUT_ID} or {IS_COPY} then 1 end) = 0
+               and not exists ({renamed})
+        from ({names})""")
     return bool(stand)
 
 
