@@ -121,6 +121,11 @@ def test_a_query_may_give_durations_and_nanoseconds(log, tmp_path):
     ]
 
 
+def test_a_query_may_give_a_sum_past_64_bits(log, tmp_path):
+    failcast("query", log, "--sql", f"select sum({2**62}) as n from range(4)", "-o", tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [{"n": 2**64}]
+
+
 @pytest.mark.parametrize("options", [("-pshort",), ("-hold_jid", "5"), ("-l", "h_rt=60", "-h")])
 def test_check_leaves_short_options_to_the_scheduler(monkeypatch, options):
     monkeypatch.setattr(api, "check", check := Mock())

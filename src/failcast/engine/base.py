@@ -166,7 +166,10 @@ def _plain(rows: Any) -> Any:
     def plain(column: Any) -> Any:
         kind, time = column.type, pa.timestamp("us", "UTC")
         if pa.types.is_decimal(kind):
-            return column.cast(pa.float64() if kind.scale else pa.int64())
+            try:
+                return column.cast(pa.float64() if kind.scale else pa.int64())
+            except pa.ArrowInvalid:
+                return column.cast(pa.float64())  # A sum has outgrown 64 bits.
         if pa.types.is_interval(kind):
             return pa.array([span and _duration(*span) for span in column.to_pylist()], pa.duration("us"))
         return column.cast(time, safe=False) if pa.types.is_timestamp(kind) and kind != time else column
