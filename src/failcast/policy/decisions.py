@@ -43,7 +43,7 @@ def decisions(trace: Trace, policy: Policy, since: datetime | None = None) -> Re
     """A table of `DECISIONS`, in which a clone is still only an offer. The policy sees earlier events too."""
     with _seldom_collecting():
         signals = node_signals(trace) if policy.uses_nodes and trace.knows("nodes") else None
-    sql = events_sql(trace, policy.concerns(trace), signals, policy.risk(trace, since))
+    sql = events_sql(trace, policy.concerns(trace), signals, policy.risk(trace, since), policy.uses_lone_starts)
     step = partial(_decisions, policy, micros(since) if since else None)
     return trace.scan(sql, ORDER, step, DECISIONS, "program" if policy.by_program else None)
 

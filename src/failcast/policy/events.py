@@ -71,7 +71,9 @@ def events(trace: Trace) -> Iterator[Event]:
     return unpack(trace.batches(f"{events_sql(trace)} order by {ORDER}")) if trace.start else iter(())
 
 
-def events_sql(trace: Trace, where: str = "true", signals: Relation | None = None, risk: str = "null") -> str:
+def events_sql(
+    trace: Trace, where: str = "true", signals: Relation | None = None, risk: str = "null", lone_starts: bool = True
+) -> str:
     """The events of some attempts, optionally with their `node_signals`. `risk` is an expression.
 
     A field that the log never fills has no column, since the rows are to be sorted.
@@ -98,11 +100,12 @@ def events_sql(trace: Trace, where: str = "true", signals: Relation | None = Non
     if signals:
         fields["suspect_node"] = "null", "suspect_node"
         fields |= {name: ("false", f"coalesce({name}, false)") for name in ("outage", "doubtful")}
+    wanted = "true" if lone_starts else f"job in (select job from {trace.attempts} where task <> '')"
     at_start, at_end = (", ".join(f"{both[side]} as {name}" for name, both in fields.items()) for side in range(2))
     return f"""
         with chosen as (select * from {with_usage(trace, as_of_end=True)} a where {STARTED} and ({where}))
         select * from (
-            select {at_start} from chosen where ran
+            select {at_start} from chosen where ran and {wanted}
             union all
             select {at_end} from chosen {f"left join {signals} using (job, task, attempt)" if signals else ""}
             where outcome in ({lits(ENDINGS)})

@@ -37,6 +37,9 @@ class Policy(ABC):
     uses_nodes = True
     """Unset this to spare a replay the work of `Event.suspect_node` and `Event.outage`."""
 
+    uses_lone_starts = True
+    """Unset this to spare a replay the starts of jobs that have no tasks."""
+
     @property
     def name(self) -> str:
         return type(self).__name__

@@ -28,7 +28,7 @@ class Cap(Policy):
     """Holds a task at its Nth failure of any kind."""
 
     by_program = True
-    uses_nodes = False
+    uses_nodes = uses_lone_starts = False
 
     def __init__(self, failures: int) -> None:
         self.limit = failures
@@ -86,6 +86,8 @@ class Loops(Policy):
 
     name = "loops"
     by_program = True
+    uses_lone_starts = False
+    """A start tells the recogniser only what runs beside a sibling's failure."""
 
     def __init__(self, model: PolicyModel | None = None) -> None:
         self.recogniser = Recogniser(model)
