@@ -57,7 +57,7 @@ def test_a_report_trains_without_scikit_learn_and_keeps_its_chart_library(log, t
     imported, shown = imports("report", log, "-o", tmp_path)
     assert "xgboost" in imported
     assert not imported & {"pandas", "sklearn"}
-    assert "Prediction at start" in shown
+    assert "AUC" in shown
     [kept] = (tmp_path / "failcast").iterdir()
     assert kept.read_text(encoding="utf-8") in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -128,7 +128,7 @@ def test_the_report_tests_the_latest_part_of_a_huge_log(monkeypatch):
     with trace_from(workload(0)) as trace:
         [section] = sections(trace)
     assert at(100 * HOUR) < section.figures.training.start < at(140 * HOUR)
-    assert len(section.headline) < 105
+    assert "best baseline" in section.headline
 
 
 def test_on_atlas_the_model_beats_every_baseline_and_is_calibrated(atlas):
