@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from failcast.analysis.rates import Band, failure_rates, time_to_failure
+from failcast.analysis.rates import Band, failure_rates, interval, time_to_failure
 from failcast.report.sections.rates import group_name
 from support import record, trace_from
 
@@ -59,3 +59,9 @@ def test_time_to_failure_leaves_timeouts_out():
 )
 def test_a_band_is_named_for_the_values_in_it(attribute, band, name):
     assert group_name(attribute, band) == name
+
+
+def test_the_order_of_a_sum_changes_no_interval():
+    variances = (0.01 + 0.02) + 0.03, 0.01 + (0.02 + 0.03)
+    assert variances[0] != variances[1]
+    assert len({interval(0.3, 1000, 40, variance, 1e5) for variance in variances}) == 1

@@ -159,7 +159,8 @@ def assert_alike(ours, theirs):
     ours, theirs = leaves(ours), leaves(theirs)
     assert ours
     near = {at: pytest.approx(x, rel=1e-4, abs=1e-6, nan_ok=True) if type(x) is float else x for at, x in ours.items()}
-    assert {at: (ours.get(at), value) for at, value in theirs.items() if value != near.get(at)} == {}
+    unlike = [f"{at}: {ours.get(at)!r}, {value!r}" for at, value in theirs.items() if value != near.get(at)]
+    assert not unlike, "\n".join(unlike)
     assert theirs.keys() == ours.keys()
 
 

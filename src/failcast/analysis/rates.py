@@ -132,7 +132,9 @@ def interval(rate: float, attempts: int, chains: int, variance: float, squares: 
     Where the chains happen to agree exactly, that variance says nothing, and each counts as one draw of its weight.
     """
     size = min(attempts, rate * (1 - rate) / variance) if variance > 1e-15 else attempts**2 / squares
-    return wilson(rate, size, float(stdtrit(chains - 1, 0.975)))
+    low, high = wilson(rate, size, float(stdtrit(chains - 1, 0.975)))
+    # Two attributes that part the jobs alike must tie, in whatever order the variance was summed.
+    return round(low, 9), round(high, 9)
 
 
 def _attributes(trace: Trace) -> list[_Attribute]:
