@@ -19,6 +19,8 @@ REPORT_ATTEMPTS = 3_000_000
 """The report tests on this many of a log's latest attempts."""
 SAMPLED_FAILURES = 1 / 3
 """The share of a sample that is kept for failures."""
+ROWS_PER_THREAD = 30_000
+"""With fewer, XGBoost's threads spend more on waking each other than they save."""
 MIN_FAILURES = 20
 """Trees need this many failures, and as many other cases, to learn from, and scaling the rate half as many."""
 

@@ -21,6 +21,7 @@ from failcast.learn.constants import (
     PRIOR_RATE,
     RATE_FLOOR,
     RATE_SHARES,
+    ROWS_PER_THREAD,
     TREES,
     TRUSTED_FAILURES,
     XGBOOST,
@@ -103,6 +104,7 @@ def with_new_trees(predictor: Predictor, rows: pa.Table, names: Sequence[str], t
     """The predictor with new trees, grown on these rows and features."""
     from xgboost import DMatrix, train
 
+    threads = min(threads, 1 + len(rows) // ROWS_PER_THREAD)
     weight, margin = training_weights(rows), predictor.margin(rows)
     data = DMatrix(matrix(rows, names), column(rows, "failed"), weight=weight, base_margin=margin, nthread=threads)
     # What raises the risk of any failure need not raise that of one cause.
