@@ -9,13 +9,17 @@ _MEMORY_PER_ATTEMPT = 4000
 """In bytes of the limit, of which an attempt takes about a tenth."""
 
 
+def fits_memory(trace: Trace) -> bool:
+    count: int = trace.row(f"select count(*) as n from {trace.attempts}")["n"]
+    return count * _MEMORY_PER_ATTEMPT <= trace.engine.limits.memory
+
+
 def held(trace: Trace) -> Trace:
     """The same trace with its attempts and their `charges` in a table, unless they are too many.
 
     Otherwise each query reads, joins and plans them afresh. `key`, which only an import needs, is left empty.
     """
-    count = trace.row(f"select count(*) as n from {trace.attempts}")["n"]
-    if count * _MEMORY_PER_ATTEMPT > trace.engine.limits.memory:
+    if not fits_memory(trace):
         return trace
     empty = {name: kind for name, kind in ATTEMPTS.items() if name == "key" or not trace.knows(name)}
     filled = [quoted(name) for name in trace.engine.columns(charges(trace)) if name not in empty]

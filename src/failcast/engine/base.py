@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NewType
 
+from failcast.engine.beside import stop_if_unwanted
 from failcast.engine.files import check_writable, remove
 from failcast.engine.limits import Limits
 from failcast.engine.paths import StorePath
@@ -73,6 +74,7 @@ class Engine(ABC):
         check_writable(folder)
 
     def fresh_name(self) -> Relation:
+        stop_if_unwanted()
         return Relation(f"failcast_{next(self._serial)}")
 
     def close(self) -> None:

@@ -2,7 +2,8 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from types import ModuleType
@@ -11,9 +12,10 @@ from zoneinfo import ZoneInfo
 from failcast import words
 from failcast.analysis.charges import clipped
 from failcast.analysis.cost import waste
-from failcast.analysis.holding import held
+from failcast.analysis.holding import fits_memory, held
 from failcast.analysis.scope import belonging_to
 from failcast.config import Floor, Prices, check_zone
+from failcast.engine.beside import beside
 from failcast.engine.sql import quoted
 from failcast.problems.overview import Overview, overview
 from failcast.problems.ranking import shortlists
@@ -39,8 +41,8 @@ from failcast.trace.reading import Source
 from failcast.trace.trace import Accounting, Trace
 
 _STUDIES = (loops, retries, policies, nodes, rates, dependencies, scheduling, prediction, rules)
-_BLIND = (policies, prediction, rules)
-"""These test what could have been done at the time, so they see nothing from after the period."""
+_LEARNED = (prediction, rules)
+"""These and `policies` test what could have been done at the time, so they see nothing from after the period."""
 
 
 @dataclass(frozen=True)
@@ -112,10 +114,14 @@ def build_report(
         else:
             trace = blind = log = held(log)
         logging.getLogger(__name__).info("Pricing failures")
-        figures, found = waste(trace), overview(trace, log, prices, ZoneInfo(words.zone()), floor)
-        sections = waste_section.sections(trace) + job_errors.sections(found)
-        if figures.attempts:
-            sections += [each for study in studies for each in study.sections(blind if study in _BLIND else trace)]
+        figures = waste(trace)
+        studies = studies if figures.attempts else ()
+        with _learning(blind, [study for study in studies if study in _LEARNED]) as learned:
+            found = overview(trace, log, prices, ZoneInfo(words.zone()), floor)
+            sections = waste_section.sections(trace) + job_errors.sections(found)
+            for study in studies:
+                sections += [] if study in _LEARNED else study.sections(blind if study is policies else trace)
+            sections += learned()
         sections = _with_absences_gathered(sections)
         outside = log.row(f"select count(*) as n from {log.attempts}")["n"] - figures.attempts
         sections.append(Section("input", "About the input", tuple(_input(trace, figures.attempts, outside))))
@@ -141,6 +147,16 @@ def build_report(
             log_name=log_name,
             anonymised=anonymise,
         )
+
+
+def _learning(trace: Trace, studies: Sequence[ModuleType]) -> AbstractContextManager[Callable[[], list[Section]]]:
+    """They take as long as all the rest, so they run beside it where there is a core and memory to spare."""
+
+    def sections() -> list[Section]:
+        return [each for study in studies for each in study.sections(trace)]
+
+    spare = studies and trace.engine.limits.threads > 1 and fits_memory(trace)
+    return beside(sections) if spare else nullcontext(sections)
 
 
 def _with_absences_gathered(sections: list[Section]) -> list[Section]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from failcast.engine.base import Engine, Relation, Step
@@ -55,6 +56,7 @@ class Trace:
     whole: Trace | None = None
     """If it is only a program's part of a log, that log."""
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    _locks: dict[object, Lock] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def units(self) -> Units:
@@ -129,8 +131,9 @@ def per_trace(work: Callable[Concatenate[Trace, P], T]) -> Callable[Concatenate[
     @functools.wraps(work)
     def kept(trace: Trace, /, *arguments: P.args, **options: P.kwargs) -> T:
         key = (work, arguments, frozenset(options.items()))
-        if key not in trace._kept:
-            trace._kept[key] = work(trace, *arguments, **options)
+        with trace._locks.setdefault(key, Lock()):
+            if key not in trace._kept:
+                trace._kept[key] = work(trace, *arguments, **options)
         result: T = trace._kept[key]
         return result
 
