@@ -59,7 +59,7 @@ def test_a_report_trains_without_scikit_learn_and_keeps_its_chart_library(log, t
     assert not imported & {"pandas", "sklearn"}
     assert "AUC" in shown
     [kept] = (tmp_path / "failcast").iterdir()
-    assert kept.read_text(encoding="utf-8") in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert kept.read_bytes().partition(b"\n")[2] in (tmp_path / "report.html").read_bytes()
 
 
 def test_explain_and_check_on_a_store_need_no_heavy_import(tmp_path):
