@@ -9,6 +9,7 @@ import failcast
 from failcast.analysis.nodes.hardware import LOADS
 from failcast.analysis.nodes.modes import find_modes
 from failcast.analysis.nodes.traits import FEWEST_ATTEMPTS
+from failcast.trace import periods
 from support import at, record, trace_from
 
 OLD, NEW = ([f"{kind}{n}" for n in range(30)] for kind in ("old", "new"))
@@ -73,6 +74,16 @@ def test_loads_are_those_of_a_plain_pass_over_each_nodes_jobs():
         found = {group.name: group.attempts for group in failcast.nodes(trace).traits if group.trait == "load"}
     assert len(found) > 2
     assert found == {band: attempts for band, attempts in plain.items() if attempts >= FEWEST_ATTEMPTS}
+
+
+def test_work_has_a_load_if_it_began_in_the_period_whatever_its_own_size():
+    rows = [record("before", "finished", 0, 900, nodes=OLD, cpus=300.0)]
+    rows += [record(f"early{n}", "failed", 600, 9000, nodes=[OLD[n % 30]]) for n in range(60)]
+    rows += [record(f"unsized{n}", "failed", 3000, 3100, nodes=[OLD[n % 30]], cpus=None) for n in range(90)]
+    rows += [record(f"last{n}", "finished", 9600, 9900, nodes=[OLD[n % 30]]) for n in range(60)]
+    with trace_from(rows) as trace:
+        traits = failcast.nodes(periods.since(trace, at(1200))).traits
+    assert {group.name: group.attempts for group in traits if group.trait == "load"} == {LOADS[0]: 60, LOADS[3]: 90}
 
 
 def test_a_platform_that_is_a_little_worse_stands_out():

@@ -80,9 +80,9 @@ def node_loads(trace: Trace) -> Loads | None:
     nodes = max(trace.row(f"select count(*) as n from {hardware(trace)}")["n"], len(sizes) // 2)
     start, end = micros(trace.start), micros(trace.end)
     slot = max(60 * SECOND, (end - start) * nodes // MOST_LOAD_READINGS)
-    # What ran into a period is read for as long again before it. The first and last slot hold all beyond those bounds.
-    earliest = trace.row(f"select min(epoch_us(started_at)) as us from {trace.attempts}")["us"]
-    first = max(min(earliest, start), 2 * start - end) // slot - 1
+    # The first and last slot hold all that lies beyond the period. Before it there is no reading, since the attempts
+    # that were over by its start are missing.
+    first = start // slot - 1
     slots = end // slot - first + 2
 
     def place(us: str, unknown: int) -> str:
@@ -90,9 +90,10 @@ def node_loads(trace: Trace) -> Loads | None:
 
     held = trace.batches(f"""
         select amount, cast(number as bigint) * {slots} + opened as opening, closed - opened as length from (
-            select cluster, unnest(nodes) as host, cast(round(1e6 * cpus / array_length(nodes)) as bigint) as amount,
+            select cluster, unnest(nodes) as host,
+                   cast(round(1e6 * coalesce(cpus, 0) / array_length(nodes)) as bigint) as amount,
                    {place("epoch_us(started_at)", 0)} as opened, {place(f"epoch_us({OVER_AT})", slots)} as closed
-            from {trace.attempts} where ran and array_length(nodes) > 0 and cpus is not null
+            from {trace.attempts} where ran and array_length(nodes) > 0
         ) a join {hosts(trace)} h on {node_name(trace, "host")} = name""")
     bands = trace.table(_bands(held, 1e6 * sizes["cpus"].to_numpy(), slots))
     return Loads(bands, f"cast(node as bigint) * {slots} + {place('started_us', 0)}")
