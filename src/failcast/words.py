@@ -58,11 +58,6 @@ def number(value: float) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
-def hours(value: float) -> str:
-    """A cost, where a few seconds' worth needs no digits."""
-    return "<0.01" if 0 < value < 0.01 else number(value)
-
-
 def size(count: int) -> str:
     """Bytes, in the units of `parse_size`."""
     power = min(4, max(0, count.bit_length() - 1) // 10)

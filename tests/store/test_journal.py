@@ -39,6 +39,15 @@ def test_readers_see_the_same_before_and_after_folding(journal):
     assert seen(journal.folder) == {"failed": 1, "finished": 1, "running": 1}
 
 
+@pytest.mark.parametrize("reasons", [("Priority", "JobHeldUser"), ("Priority", "JobHeldUser", "Priority")])
+def test_a_waiting_attempt_has_the_reason_of_the_last_poll(journal, reasons):
+    waiting = {"key": "7|0", "job": "7", "task": "", "outcome": "pending", "submitted_at": micros(at(0))}
+    for poll, reason in enumerate(reasons):
+        journal.append("records", [waiting | {"seq": 9 - poll, "wait_reason": reason}])
+    with failcast.load(journal.folder) as trace:
+        assert trace.rows(f"select wait_reason from {trace.attempts}") == [{"wait_reason": reasons[-1]}]
+
+
 def test_a_fold_that_was_cut_short_counts_nothing_twice(journal):
     tell(journal, "a", 1, 3)
     with closing(DuckEngine()) as engine:

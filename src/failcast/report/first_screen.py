@@ -50,9 +50,9 @@ def tiles(overview: Overview) -> Iterator[Tile]:
     if currency is not None and totals.money and totals.lost_money is not None:
         yield tile("Money lost", "lost_money", lambda value: words.money(value, currency), totals.money)
     if overview.unit and totals.compute and totals.lost_compute is not None:
-        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.hours, totals.compute)
+        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.number, totals.compute)
     if totals.gpu_hours and totals.lost_gpu_hours:
-        yield tile("GPU-hours lost", "lost_gpu_hours", words.hours, totals.gpu_hours)
+        yield tile("GPU-hours lost", "lost_gpu_hours", words.number, totals.gpu_hours)
     yield tile("Failed or timed out", "failures", "{:,.0f}".format, totals.attempts, " attempts")
 
 

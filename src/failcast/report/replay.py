@@ -49,7 +49,7 @@ def blocks(replay: Replay, source: Source) -> Iterator[Block]:
         yield Text(cloning_text(replay.cloning))
         yield curve_table(replay.curve)
     if cap := replay.program_cap:
-        saved = f"save {words.hours(cap.compute_saved)} {replay.unit}, and " if replay.unit else ""
+        saved = f"save {words.number(cap.compute_saved)} {replay.unit}, and " if replay.unit else ""
         yield Text(
             f"If the cap counted new jobs too, it would hold {words.count(cap.held, 'program')} for good, {saved}"
             f"block {words.count(cap.good_stopped, 'later success', 'later successes')} of "

@@ -205,6 +205,23 @@ def _reading(source: Source, batches: Sequence[sqlite3.Row], slot: str, _: Engin
     tables = {
         table: pa.concat_tables(parts)
         for table, schema in _SCHEMAS.items()
-        if (parts := [to_arrow(json.loads(batch["rows"]), schema) for batch in batches if batch["kind"] == table])
+        if (parts := [to_arrow(rows, schema) for rows in _rows(batches, table)])
     }
     return Reading(source, tables, rows=sum(map(len, tables.values())), slot=slot)
+
+
+def _rows(batches: Sequence[sqlite3.Row], table: str) -> Iterator[list[Row]]:
+    """Each batch's. No time tells two polls of a waiting attempt apart, so all get the reason that the last gave."""
+    own = [batch["rows"] for batch in batches if batch["kind"] == table]
+    if table != "records":
+        return map(json.loads, own)
+    reasons = {
+        row["key"]: row.get("wait_reason")
+        for text in own
+        for row in json.loads(text)
+        if row.get("outcome") == "pending"
+    }
+    return (
+        [row | {"wait_reason": reasons[row["key"]]} if row.get("outcome") == "pending" else row for row in rows]
+        for rows in map(json.loads, own)
+    )

@@ -144,7 +144,7 @@ def _notes(figures: Waste) -> Iterator[str]:
             f"failures with no stated cause at {TIMEOUT_SHARE:.0%} of their time limit or more."
         )
     if (interactive := figures.interactive).attempts:
-        cost = f" ({words.hours(interactive.compute)} {figures.unit})" if interactive.compute else ""
+        cost = f" ({words.number(interactive.compute)} {figures.unit})" if interactive.compute else ""
         yield f"Interactive work makes up {interactive.attempts:,} of the losses{cost}, and is in no list of problems."
 
 
