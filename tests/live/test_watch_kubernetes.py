@@ -197,23 +197,30 @@ def show(step):
         print(error)
     print(admin("get", "node", "spare", "-o", "jsonpath={{.spec.unschedulable}}") or "false")
 
-drains, entry = Drains(KubernetesNodes(Api(None))), Entry(0, "drain", "", "", "it fails", nodes=["spare"], id=1)
+class Overtaken(KubernetesNodes):
+    "Someone runs kubectl between each look at the nodes and the change."
+    def drain(self, *change):
+        admin(*meanwhile), super().drain(*change)
+    def resume(self, *change):
+        admin(*meanwhile), super().resume(*change)
+
+drains, entry = Drains(Overtaken(Api(None))), Entry(0, "drain", "", "", "it fails", nodes=["spare"], id=1)
 ready = dict(conditions=[dict(type="Ready", status="True")])
 node = dict(apiVersion="v1", kind="Node", metadata=dict(name="spare", labels=dict(role="spare")), status=ready)
 admin("create", "-f", "-", input=json.dumps(node))
-for step in (drains.apply, drains.undo, drains.apply):
+for number, step in enumerate((drains.apply, drains.undo, drains.apply)):
+    meanwhile = ("label", "node", "spare", f"write{{number}}=harmless")
     show(step)
-admin("uncordon", "spare"), admin("cordon", "spare")
+admin("uncordon", "spare")
+meanwhile = ("cordon", "spare")
+show(drains.apply)
 show(drains.undo)
 admin("delete", "node", "spare")
 """
-    refusal = "someone else has drained spare since, so it is left as it is"
     assert kube.run(*kube.inside, sys.executable, "-c", script).splitlines() == [
-        "true",
-        "false",
-        "true",
-        refusal,
-        "true",
+        *("true", "false", "true"),
+        *("spare changed meanwhile: try again", "true"),
+        *("someone else has drained spare since, so it is left as it is", "true"),
     ]
 
 

@@ -1,7 +1,7 @@
 """What the service needs of a scheduler, and where to find it for each."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Literal, Protocol
 
@@ -67,7 +67,7 @@ class Node:
     usable: bool
     drained_for: str | None
     """None unless it is drained."""
-    version: str | None = None
+    version: str | None = field(default=None, compare=False)
 
 
 class Nodes(Protocol):

@@ -5,15 +5,16 @@ from failcast.live.schedulers import AdviceOnly, Node, NotYet
 from failcast.sources.kubernetes.specs import part
 
 CORDONED_FOR, _MANAGER = "failcast/cordoned-for", "failcast"
+_TRIES = 5
 
 
 class KubernetesNodes:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def nodes(self) -> dict[str, Node]:
+    def nodes(self, **selection: str) -> dict[str, Node]:
         try:
-            found = [_node(item) for page in pages(self._api.core.list_node) for item in page["items"]]
+            found = [_node(item) for page in pages(self._api.core.list_node, **selection) for item in page["items"]]
         except Denied as error:
             raise AdviceOnly(f"{error}: see deploy/kubernetes-drain.yaml") from None
         return {node.name: node for node in found}
@@ -25,17 +26,25 @@ class KubernetesNodes:
         self._patch(node, None)
 
     def _patch(self, node: Node, note: str | None) -> None:
-        """The version makes the API refuse if anyone has changed the node since we looked."""
-        patch = {
-            "metadata": {"resourceVersion": node.version, "annotations": {CORDONED_FOR: note}},
-            "spec": {"unschedulable": bool(note) or None},
-        }
-        try:
-            call(self._api.core.patch_node, node.name, patch, field_manager=_MANAGER)
-        except Denied as error:
-            if error.status == 409:
-                raise NotYet(f"{node.name} changed meanwhile: try again") from None
-            raise
+        """The version makes the API refuse if anyone has written to the node since we looked. Its kubelet and the
+        controllers often do, so we try again unless the node's state is another."""
+        version = node.version
+        for _ in range(_TRIES):
+            patch = {
+                "metadata": {"resourceVersion": version, "annotations": {CORDONED_FOR: note}},
+                "spec": {"unschedulable": bool(note) or None},
+            }
+            try:
+                call(self._api.core.patch_node, node.name, patch, field_manager=_MANAGER)
+                return
+            except Denied as error:
+                if error.status != 409:
+                    raise
+            now = self.nodes(field_selector=f"metadata.name={node.name}").get(node.name)
+            if now is None or now != node:
+                break
+            version = now.version
+        raise NotYet(f"{node.name} changed meanwhile: try again")
 
 
 def _node(item: Object) -> Node:
