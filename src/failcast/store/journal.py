@@ -203,7 +203,7 @@ def _reading(source: Source, batches: Sequence[sqlite3.Row], slot: str, _: Engin
     from failcast.trace.rows import to_arrow
 
     tables = {
-        table: pa.concat_tables(parts)
+        table: pa.concat_tables(parts[::-1])
         for table, schema in _SCHEMAS.items()
         if (parts := [to_arrow(rows, schema) for rows in _rows(batches, table)])
     }
@@ -211,17 +211,12 @@ def _reading(source: Source, batches: Sequence[sqlite3.Row], slot: str, _: Engin
 
 
 def _rows(batches: Sequence[sqlite3.Row], table: str) -> Iterator[list[Row]]:
-    """Each batch's. No time tells two polls of a waiting attempt apart, so all get the reason that the last gave."""
-    own = [batch["rows"] for batch in batches if batch["kind"] == table]
-    if table != "records":
-        return map(json.loads, own)
-    reasons = {
-        row["key"]: row.get("wait_reason")
-        for text in own
-        for row in json.loads(text)
-        if row.get("outcome") == "pending"
-    }
-    return (
-        [row | {"wait_reason": reasons[row["key"]]} if row.get("outcome") == "pending" else row for row in rows]
-        for rows in map(json.loads, own)
-    )
+    """Each batch's, last first. No time tells polls of a waiting attempt apart, so all get the latest reason."""
+    reasons: dict[str, str | None] = {}
+    for batch in reversed(batches):
+        if batch["kind"] == table:
+            rows = json.loads(batch["rows"])
+            for row in reversed(rows):
+                if row.get("outcome") == "pending":
+                    row["wait_reason"] = reasons.setdefault(row["key"], row.get("wait_reason"))
+            yield rows
