@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -68,6 +69,13 @@ def outcomes_of(store, name):
     return [row["outcome"] for row in rows]
 
 
+def hurry(kube):
+    """The kubelet looks at a failing pod only every ten seconds, unless the pod changes. A pod may go meanwhile."""
+    time.sleep(1)
+    with suppress(AssertionError):
+        kubectl(kube, "annotate", "pods", "--all", "--overwrite", f"time={time.time()}")
+
+
 def failcast(kube, *arguments):
     return kube.run(*kube.inside, sys.executable, "-m", "failcast", *arguments)
 
@@ -79,15 +87,10 @@ def test_a_loop_is_suspended_by_its_sixth_failure_and_a_recovery_is_left_alone(k
     def runs():
         return len((kube.work / "runs").read_text().split())
 
-    def hurry():
-        """The kubelet looks at a failing pod only every ten seconds, unless the pod changes."""
-        time.sleep(1)
-        kubectl(kube, "annotate", "pods", "-l", "job-name=looping", "--overwrite", f"time={time.time()}")
-
     with watch(kube, tmp_path / "store", "--act", "hold,move") as service:
         create(kube, "looping", looping)
         create(kube, "flaky", "! mkdir /shared/flaky", "Never")
-        until(lambda: runs() >= 5 or hurry())
+        until(lambda: runs() >= 5 or hurry(kube))
         [hold] = until(lambda: service.entries("action = 'hold' and status = 'done'"))
         assert hold.job == f"{NAMESPACE}/looping"
         assert job_of(kube, "looping")["spec"]["suspend"]
@@ -122,16 +125,12 @@ def test_a_cronjobs_loop_is_only_advised_on_and_its_next_run_starts(kube, tmp_pa
     cron = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}}
     cron["spec"] = {"schedule": "* * * * *", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": spec}}
 
-    def hurry():
-        time.sleep(1)
-        kubectl(kube, "annotate", "pods", "--all", "--overwrite", f"time={time.time()}")
-
     def runs():
         return [name for name in kubectl(kube, "get", "jobs", "-o", "name").split() if "nightly" in name]
 
     with watch(kube, tmp_path / "store", "--act", "hold") as service:
         kubectl(kube, "create", "-f", "-", input=json.dumps(cron))
-        [hold] = until(lambda: service.entries("action = 'hold' and status <> 'planned'") or hurry(), 300)
+        [hold] = until(lambda: service.entries("action = 'hold' and status <> 'planned'") or hurry(kube), 300)
         assert (hold.status, hold.detail) == ("advised", "CronJob nightly owns this Job: suspend or mend that instead")
         name = hold.job.partition("/")[2]
         assert not job_of(kube, name)["spec"]["suspend"]
