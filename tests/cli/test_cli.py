@@ -121,6 +121,19 @@ def test_a_query_may_give_durations_and_nanoseconds(log, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("value", "output"),
+    [
+        ("'infinity'::timestamp", None),
+        ("date '20000-01-01'", "a.csv"),
+        ("['2026-03-01 10:00:00.000000001'::timestamp_ns]", "a.json"),
+    ],
+)
+def test_a_time_that_cannot_be_shown_gets_one_line(log, tmp_path, value, output):
+    options = ("-o", tmp_path / output) if output else ()
+    assert "cast it to varchar" in failcast("query", log, "--sql", f"select {value}", *options, ok=False).stderr
+
+
 def test_a_query_may_give_a_sum_past_64_bits(log, tmp_path):
     failcast("query", log, "--sql", f"select sum({2**62}) as n from range(4)", "-o", tmp_path / "a.parquet")
     assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [{"n": 2**64}]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from failcast import words
 from failcast.engine.files import make_folder, replacing
 from failcast.errors import FailcastError
-from failcast.report.plain import plain
+from failcast.report.plain import column_values, plain
 from failcast.report.terminal import say
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], path: Path) -> No
         writer = csv.writer(file)
         writer.writerow(map(_cell, schema.names))
         for batch in batches:
-            writer.writerows(zip(*(map(_cell, column.to_pylist()) for column in batch.columns), strict=True))
+            writer.writerows(zip(*(map(_cell, column) for column in column_values(batch)), strict=True))
 
 
 def _cell(value: Any) -> Any:
@@ -75,8 +75,10 @@ def _cell(value: Any) -> Any:
 def _json(schema: pa.Schema, batches: Iterable[pa.RecordBatch], path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write("[")
-        for n, row in enumerate(row for batch in batches for row in batch.to_pylist()):
-            file.write((",\n" if n else "\n") + json.dumps({name: plain(row[name]) for name in row}, default=str))
+        for n, row in enumerate(row for batch in batches for row in zip(*column_values(batch), strict=True)):
+            file.write(
+                (",\n" if n else "\n") + json.dumps(plain(dict(zip(schema.names, row, strict=True))), default=str)
+            )
         file.write("\n]\n")
 
 

@@ -6,6 +6,18 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from failcast.errors import FailcastError
+
+
+def column_values(rows: Any) -> list[list[Any]]:
+    """Each column of an Arrow table or batch, as Python's values."""
+    try:
+        return [column.to_pylist() for column in rows.columns]
+    except (OverflowError, ValueError):
+        raise FailcastError(
+            "the result has a time outside the years 1 to 9999, or finer than a microsecond: cast it to varchar"
+        ) from None
+
 
 def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):

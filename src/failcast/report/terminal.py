@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from failcast.report.blocks import Block, Code, Column, Table, Text, labelled
+from failcast.report.plain import column_values
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -117,8 +118,8 @@ def show_rows(rows: pa.Table) -> None:
         return ",".join(map(spell, value)) if isinstance(value, list) else "" if value is None else str(value)
 
     texts = [
-        [harmless(name), *(harmless(spell(value)) for value in column.to_pylist())]
-        for name, column in zip(rows.column_names, rows.columns, strict=True)
+        [harmless(name), *(harmless(spell(value)) for value in column)]
+        for name, column in zip(rows.column_names, column_values(rows), strict=True)
     ]
     aligned = []
     for field, column in zip(rows.schema, texts, strict=True):
