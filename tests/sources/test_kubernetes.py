@@ -257,3 +257,15 @@ def test_a_termination_message_is_masked():
     state["terminated"]["message"] = "starting\nlogin failed: PASSWORD=hunter2\n"
     [record] = History().see_pod(pod(box(state)))
     assert record["detail"].endswith("login failed: PASSWORD=***")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pod_that_outlives_its_owner_is_counted_once_and_as_the_owners(tmp_path, order):
+    owner = {"ownerReferences": [{"kind": "Workflow", "name": "w", "uid": "w1", "controller": True}]}
+    owned = pod(box(RUNNING, restarts=1, last=ended(1)), phase="Running", policy="OnFailure", meta=owner)
+    alone = pod(box(ended(0, start=30, end=40), restarts=2, last=ended(1, start=10, end=20)), phase="Succeeded")
+    paths = [tmp_path / "owned.json", tmp_path / "alone.json"]
+    for path, item in zip(paths, (owned, alone), strict=True):
+        path.write_text(json.dumps(item))
+    found = [(row["job"], row["attempt"], row["outcome"]) for row in attempts(*paths[::order])]
+    assert found == [("lab/w", 1, "failed"), ("lab/w", 2, "failed"), ("lab/w", 3, "finished")]

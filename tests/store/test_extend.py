@@ -81,7 +81,7 @@ def test_nights_give_what_deriving_everything_gives(engine, tmp_path, monkeypatc
             assert contents(engine, tmp_path / "nightly") == contents(engine, at_once)
 
 
-def test_a_pod_that_changes_its_job_keeps_keys_unique(engine, tmp_path):
+def test_a_pod_that_changes_its_job_gives_the_same_night_by_night(engine, tmp_path):
     def snapshot(job):
         rows = [{"job": job, "instance": job, "key": "pod/main/0", "seq": 0, "ended_at": at(60), "outcome": "failed"}]
         return Input(job, job, lambda _: Reading(SOURCE, {"records": pa.Table.from_pylist(rows)}, zoned=True))

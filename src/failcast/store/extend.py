@@ -11,7 +11,7 @@ from failcast.store import parts, records
 from failcast.store.derive import jobs_of, summary
 from failcast.store.manifest import Manifest, Piece
 from failcast.trace import keys
-from failcast.trace.merging import merged, told
+from failcast.trace.merging import merged, pods_of_several_jobs, told
 from failcast.trace.orphans import links
 from failcast.trace.programs import BEGUN_US
 from failcast.trace.reading import Source
@@ -65,11 +65,9 @@ def _names_stand(engine: Engine, *relations: str) -> bool:
     """Whether no record gets its job, cluster or key by comparison with other jobs' records."""
     columns = "job, key, cluster, instance, stand_in"
     names = " union all ".join(f"select {columns} from {relation}" for relation in relations)
-    # A pod outlives its Job under another name, if the Job is deleted alone.
-    renamed = f"select key from ({names}) where instance is not null group by key having min(job) <> max(job)"
     [(stand,)] = engine.tuples(f"""
         select count(cluster) in (0, count(*)) and count(case when {keys.WITHOUT_ID} or {IS_COPY} then 1 end) = 0
-               and not exists ({renamed})
+               and not exists ({pods_of_several_jobs(f"({names})")})
         from ({names})""")
     return bool(stand)
 

@@ -19,6 +19,9 @@ BARE_ID = """case when contains(job, '_') and regexp_matches(job, '^[0-9]+_[0-9]
 NUMBER = "try_cast(regexp_extract(key, '[|]n([0-9]+)', 1) as bigint)"
 """The log's own count of attempts, from a key that has it."""
 
+POD = "regexp_extract(key, '^(.*)/[^/]*/[^/]*$', 1)"
+"""The pod's uid, from the key of a record that has an `instance`: `pod/container/number`."""
+
 
 def time_text(time: str) -> str:
     return f"cast({whole_seconds(time)} as varchar)"

@@ -1,6 +1,6 @@
 """Merges the records of overlapping logs into attempts, field by field."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from failcast.engine.base import Engine
@@ -70,8 +70,11 @@ def merged(engine: Engine, records: Told) -> str:
     """SQL for one row per attempt."""
     best = records.relation
     # One clean log needs none of these steps, and planning them takes longer than a small import does.
-    [(rows, units, displaceable)] = engine.tuples(f"""
-        select count(*), count(distinct unit), count(case when stand_in or {_PROVISIONAL} then 1 end) from {best}""")
+    [(rows, units, pods, displaceable)] = engine.tuples(f"""
+        select count(*), count(distinct unit), count(instance), count(case when stand_in or {_PROVISIONAL} then 1 end)
+        from {best}""")
+    if pods and rows > units:
+        best = engine.view(_with_owners_kept(best, engine.columns(best)))
     if displaceable:
         best = engine.table(_current(undisplaced(engine, best)))
     if records.several_logs or rows > units:
@@ -90,6 +93,25 @@ def merged(engine: Engine, records: Told) -> str:
                case when unended then 'lost' else outcome end as outcome, coalesce(unended, false) as unended,
                has_run as ran, seconds as elapsed, seconds as seconds_in_log
         from {measured} left join {engine.table(_numbered(engine, measured))} on own_key = numbered_key"""
+
+
+def pods_of_several_jobs(records: str) -> str:
+    """SQL for the pods that were told under two names, as when their owner was deleted and they were left to run."""
+    return f"""
+        select {keys.POD} as pod from {records} where instance is not null and stand_in is not true
+        group by {keys.POD} having min(job) <> max(job)"""
+
+
+def _with_owners_kept(records: str, columns: Sequence[str]) -> str:
+    """Such a pod stays in one job, and in its owner's rather than in one of its own."""
+    first = f"over (partition by pod order by instance = pod, job, instance, task {SO_FAR})"
+    values = {name: quoted(name) for name in columns}
+    kept = values | {name: f"first_value({name}) {first}" for name in ("job", "instance", "task", "name")}
+    marked = f"{records} left join ({pods_of_several_jobs(records)}) pods on pod = {keys.POD}"
+    return f"""
+        select {", ".join(values.values())} from {marked} where pod is null
+        union all
+        select {", ".join(kept.values())} from {marked} where pod is not null"""
 
 
 def _with_array_tasks(records: str) -> str:

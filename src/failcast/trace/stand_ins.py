@@ -8,8 +8,7 @@ from failcast.trace.schema import OPEN
 IS_COPY = f"(stand_in and instance is null and {keys.NUMBER} is null)"
 """Whether a record may repeat an attempt under another job's id, as a workflow's cached task does."""
 
-# In Kubernetes, a real key is `pod/container/number`, and a stand-in's `instance/task/outcome/number`.
-_POD = "regexp_extract(key, '^(.*)/[^/]*/[^/]*$', 1)"
+# In Kubernetes, a stand-in's key is `instance/task/outcome/number`.
 _TASK, _KIND, _NUMBER = (f"regexp_extract(key, '([^/]*)/([^/]*)/([0-9]+)$', {group})" for group in (1, 2, 3))
 
 
@@ -66,7 +65,7 @@ def _of_pods(engine: Engine, records: str) -> str:
                              > coalesce(max(case when not {unsettled} then seq end), -1) then 'unsettled'
                         else 'failed' end as kind
             from {records} where stand_in is not true and instance in (select instance from counted)
-            group by instance, {_POD}
+            group by instance, {keys.POD}
         ), tallies as (
             select instance, task, kind, count(*) as known from pods where task <> '' group by instance, task, kind
             union all
