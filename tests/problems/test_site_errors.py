@@ -101,5 +101,11 @@ def test_one_users_many_failures_are_no_outbreak():
 def test_the_one_output_that_requeues_leave_speaks_for_its_task(jobs, step):
     rows = [record(job, "failed", 100 * n, 100 * n + 5, cause="error", nodes=["n1"]) for n, job in enumerate(jobs)]
     rows[-1] |= {"error_kind": "missing_file", "error_signature": "no file", "error_fix": "Check the path."}
-    with trace_from(rows) as trace:
+    with trace_from([*rows, record("elsewhere", "finished", 0, 5, name="other", nodes=["n2"])]) as trace:
         assert [problem.next_step for problem in problems(trace)] == [step]
+
+
+def test_a_cluster_of_one_node_is_not_told_to_try_another():
+    rows = [record(job, "failed", 100 * job, 100 * job + 5, cause="error", nodes=["n1"]) for job in range(10)]
+    with trace_from(rows) as trace:
+        assert [problem.next_step for problem in problems(trace)] == ["notify"]

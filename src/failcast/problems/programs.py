@@ -28,6 +28,7 @@ THREADS_A_CORE = 2
 RARE = 10
 """With more successes than this to each loss, losses reach a floor only by their cost, or in a row."""
 MOST_COSTLY, MOST_REPEATED, MOST_OF_AN_OWNER, MOST = 200, 10, 3, 1000
+_NODES = "array_to_string(nodes, ',')"
 _TIMES = ("first_us", "last_us")
 _GUESSES = ("read_output", "try_short_run", "compare_runs", "try_another_node", "notify", "mend_held")
 """The steps that give way to the fix of an error which most of the outputs show."""
@@ -63,6 +64,10 @@ def program_problems(trace: Trace, scale: Scale, floor: Floor | None = None) -> 
         loops = {program: loop for program, loop in loops.items() if loop.job not in struck}
     limited = {row["program"] for row in rows if row["cause"] in LIMIT_OF and row["kind"] != "site"}
     advice = advice_for(trace, sorted(limited))
+    # On a cluster of one node, where a program ran says nothing.
+    node = next((row["node"] for row in rows if row["node"]), None)
+    if node and not trace.shows(f"{_NODES} <> {lit(node)}"):
+        rows = [row | {"node": None} for row in rows]
     return [
         _problem(row, loops.get(row["program"]) if row["kind"] == "failed" else None, advice.get(row["program"], {}))
         for row in rows
@@ -78,7 +83,6 @@ def _described(trace: Trace, top: Relation) -> list[dict[str, Any]]:
     # Where an end is only inferred, it may fall after the log's. Its cost is placed earlier too.
     latest = lit(micros(trace.end) if trace.end and not trace.knows("ended_at") else 2**62)
     first, last = (f"make_timestamptz(case when {us} > {latest} then {latest} else {us} end)" for us in _TIMES)
-    only_node = "array_to_string(nodes, ',')"
     return trace.rows(f"""
         with losses as (
             select a.* from (
@@ -107,7 +111,7 @@ def _described(trace: Trace, top: Relation) -> list[dict[str, Any]]:
                         then nullif(min(exit_code), 0) end as exit_code,
                    case when count(detail) = count(*) and min(detail) = max(detail) then min(detail) end as detail,
                    case when count(nodes) = count(*) and max(array_length(nodes)) = 1
-                         and min({only_node}) = max({only_node}) then min({only_node}) end as node,
+                         and min({_NODES}) = max({_NODES}) then min({_NODES}) end as node,
                    case when avg(cpus / nullif(requested_cpus, 0)) > {THREADS_A_CORE} then avg(cpus) end as given_cpus,
                    bool_or(ran is distinct from false) as any_ran,
                    -- A requeue overwrites the output, so a task may have left only one to read.
