@@ -107,3 +107,10 @@ def test_exported_errors_are_read_back(tmp_path):
 def test_only_an_id_like_sacct_s_is_an_array_s_task(tmp_path):
     log = saved_log(tmp_path, "job_id,status\n12_1,FAILED\n12_1@saga,FAILED\n")
     assert attempts_in(log, "job, task") == [("12", "1"), ("12_1@saga", "")]
+
+
+def test_shells_notebooks_and_portals_are_interactive(tmp_path):
+    names = ["bash", "spawner-jupyterhub", "jupyterhub-singleuser", "Jupyter-Notebook", "sys/dashboard/sys/matlab"]
+    lines = [f"{n},{name},Failed" for n, name in enumerate([*names, "bash_align", "jupyter_nbconvert"])]
+    with failcast.load(saved(tmp_path, "\n".join(["job_id,name,state", *lines])), threads=1) as trace:
+        assert [row["name"] for row in sql(trace, "select name from attempts where interactive order by job")] == names
