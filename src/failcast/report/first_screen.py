@@ -76,8 +76,9 @@ def _with_change(tile: Tile, overview: Overview, field: str, spell: Callable[[fl
     if spell(now) == spell(before):
         moved, trend = "the same as", ""
     else:
-        moved, trend = ("up from", "worse") if now > before else ("down from", "better")
-    text = f"{moved} {spell(before)} the {length} before"
+        way, trend = ("up", "worse") if now > before else ("down", "better")
+        moved = f"{way} from {spell(before)}"
+    text = f"{moved} the {length} before"
     text = words.capital(text) if change.whole else f"Last {length}: {spell(now)}, {text}"
     return replace(tile, change=text, trend=trend)  # type: ignore[arg-type]
 

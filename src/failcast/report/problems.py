@@ -277,7 +277,8 @@ def _what(problem: Problem) -> str:
         return f"{text}, almost no CPU use"
     if failures and problem.cause in _CAUSES:
         some = "" if failures.with_cause == problem.attempts else f"{failures.with_cause:,} "
-        return f"{text}, {some}{_CAUSES[problem.cause]}"
+        by = "by " if some and problem.cause == "node_failure" else ""
+        return f"{text}, {some}{by}{_CAUSES[problem.cause]}"
     if failures and failures.detail and problem.kind != "timeout":
         return f"{text}, {words.brief(failures.detail).removesuffix('.')}"
     if problem.loop and problem.loop.shape != "resubmitted":

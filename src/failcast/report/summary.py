@@ -19,7 +19,6 @@ def print_summary(report: Report) -> None:
         _losses(report)
         say("")
         show([report.outcome_table])
-        say("")
         _problems(report)
         _rest(report)
 
@@ -35,6 +34,7 @@ def _losses(report: Report) -> None:
 def _problems(report: Report) -> None:
     overview, top = report.overview, first_screen.top_problems(report, PROBLEMS_SHOWN)
     if top:
+        say("")
         paragraph(f"Top problems, of {overview.problem_count:,}", style="bold")
     for n, problem in enumerate(top, 1):
         said = report.wordings[problem.id]
