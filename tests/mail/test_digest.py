@@ -341,6 +341,8 @@ def test_the_password_goes_only_to_a_verified_server(serve, tmp_path, monkeypatc
     for settings in (untrusted, replace(trusted, port=plain.settings.port)):
         with pytest.raises(Outage):
             Server(settings).send(mail)
+    with pytest.raises(Outage, match=r"offers no TLS.*mail\.security"):
+        Server(replace(plain.settings, security="starttls")).send(mail)
     assert passwords == []
     Server(trusted).send(mail)
     monkeypatch.setenv(PASSWORD_VARIABLE, "wrong")

@@ -123,4 +123,6 @@ def _why(error: Exception) -> str:
         return _said(error.smtp_code, error.smtp_error)
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}): check mail.host, or set mail.ca_file"
+    if isinstance(error, smtplib.SMTPNotSupportedError) and "STARTTLS" in str(error):
+        return 'it offers no TLS: if you trust the way to it, set mail.security = "none"'
     return getattr(error, "strerror", None) or str(error)
