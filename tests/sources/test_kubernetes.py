@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import failcast
 from failcast.errors import InputError
+from failcast.problems.ranking import problems
+from failcast.report.problems import wording
 from failcast.sources.kubernetes.history import History
 from failcast.sources.kubernetes.specs import quantity
 from failcast.trace.causes import CAUSES
@@ -269,3 +271,11 @@ def test_a_pod_that_outlives_its_owner_is_counted_once_and_as_the_owners(tmp_pat
         path.write_text(json.dumps(item))
     found = [(row["job"], row["attempt"], row["outcome"]) for row in attempts(*paths[::order])]
     assert found == [("lab/w", 1, "failed"), ("lab/w", 2, "failed"), ("lab/w", 3, "finished")]
+
+
+def test_the_short_form_of_a_step_keeps_the_manifests_key_whole(tmp_path):
+    spec = {"containers": [{"name": "main", "resources": {"limits": {"memory": "64Mi"}}}]}
+    (tmp_path / "pod.json").write_text(json.dumps(pod(box(ended(137, "OOMKilled")), spec=spec)))
+    with failcast.load(tmp_path / "pod.json") as trace:
+        [problem] = problems(trace)
+        assert wording(trace, problem).action == "Try 128 MiB (memory: 128Mi), twice the 64 MiB that it ran out of"

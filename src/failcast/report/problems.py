@@ -125,8 +125,8 @@ class Wording:
 
     @property
     def action(self) -> str:
-        """The step, without its reason."""
-        return self.step.partition(": ")[0].removesuffix(".")
+        """The step, without its reason. An option in brackets, such as `memory: 2Gi`, stays whole."""
+        return re.split(r"[:.] (?![^(]*\))", self.step)[0].removesuffix(".")
 
 
 @dataclass(frozen=True)
