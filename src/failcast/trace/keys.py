@@ -9,11 +9,13 @@ PROVISIONAL = "|?"
 WITHOUT_ID = "(job like 'row-%' and key not like 'row-%')"
 """Whether a record's job id was made from its key, because its log has none."""
 
-IS_ARRAY_TASK = "(contains(job, '_') and regexp_matches(job, '^[0-9]+_[0-9]+$'))"
+_ARRAY_TASK = "(contains(job, '_') and regexp_matches({}, '^[0-9]+_[0-9]+$'))"
+_UNDATED = "split_part(job, '@', 1)"
+
+IS_ARRAY_TASK = _ARRAY_TASK.format("job")
 """Whether `job` is spelled `123_4`, as in a table, where sacct's reader would have split off the task."""
 
-BARE_ID = """case when contains(job, '_') and regexp_matches(job, '^[0-9]+_[0-9]+(@|$)')
-                  then split_part(job, '_', 1) else split_part(job, '@', 1) end"""
+BARE_ID = f"case when {_ARRAY_TASK.format(_UNDATED)} then split_part(job, '_', 1) else {_UNDATED} end"
 """The same for all records and attempts that bear on one another: an array's tasks, and every use of an id."""
 
 NUMBER = "try_cast(regexp_extract(key, '[|]n([0-9]+)', 1) as bigint)"

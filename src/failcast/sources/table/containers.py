@@ -27,7 +27,7 @@ def contents(file: LogFile, hints: Hints, wanted: Wanted) -> Contents:
     if file.head.lstrip().startswith(("{", "[")):
         return _json(file, wanted)
     header = delimited.given_header(file, hints.columns) if hints.columns else delimited.find_header(file, wanted)
-    if header is None or len(header.separator) > 1:
+    if header is None:
         raise delimited.no_layout(hints)
     return header.names, delimited.csv_blocks(file, header, [name for name in header.names if wanted(name)])
 
