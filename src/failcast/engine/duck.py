@@ -127,8 +127,7 @@ class DuckEngine(Engine):
         return self.view(f"select * from read_json({_options(path, columns, gzipped)}, format='newline_delimited')")
 
     def write(self, sql: str, path: StorePath, compact: bool = False, in_parts: bool = False) -> None:
-        packing = "compression zstd" if compact else "compression snappy, dictionary_size_limit 4000"
-        options = f"format parquet, {packing}, write_bloom_filter false"
+        options = f"format parquet, compression {'zstd' if compact else 'snappy'}, write_bloom_filter false"
         layout = f"row_group_size {PART_ROWS}, row_groups_per_file 1" if in_parts else "use_tmp_file false"
         self._run(f"copy ({sql}) to {lit(str(path))} ({options}, {layout})")
         if isinstance(path, Path) and path.is_dir() and len(written := parts(path)) == 1:
