@@ -2,13 +2,18 @@
 
 import itertools
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import failcast
-from failcast.sources.slurm import EXPORT_COLUMNS, records
+from failcast.errors import InputError
+from failcast.sources.logfile import LogFile
+from failcast.sources.slurm import EXPORT_COLUMNS, parsable, records
+from failcast.sources.tabular import strict
+from failcast.sources.tabular.delimited import Header
 from support import real, sql
 
 T = "2026-03-01T"
@@ -160,3 +165,33 @@ def test_bad_values_are_refused_with_their_line(read, column, text, problem):
 def test_deep_json_is_refused(read):
     with pytest.raises(failcast.FailcastError, match="limit"):
         read('{"jobs": [{"derived_exit_code": ' + "[" * 100_000)
+
+
+def test_arrow_splits_rows_as_the_patterns_do(tmp_path, monkeypatch):
+    header, path = Header(("JobID", "State", "JobName"), "|", 1), tmp_path / "jobs.txt"
+    whole = ["1|FAILED|a", '2|FAILED|"b', '3.0|| "c" ', "4|FAILED|é,\\", "5|FAILED|NA", "6|FAILED|"]
+    odd = ["", "JobID|State|JobName", "sacct: error", "7|FAILED|a|b", "goes on", "8|FAILED"]
+    monkeypatch.setattr(parsable, "BLOCK_CHARACTERS", 40)
+
+    def split():
+        try:
+            blocks = parsable.blocks(LogFile(path, "log"), header)
+            return [[column.to_pylist() for column in (block.lines, *block.columns.values())] for block in blocks]
+        except InputError as error:
+            return str(error)
+
+    @settings(max_examples=200, derandomize=True, deadline=None)
+    @given(st.lists(st.sampled_from(whole * 4 + odd), max_size=12), st.sampled_from(["", "\n"]))
+    def check(lines, end):
+        path.write_text("\n".join(["|".join(header.names), *lines]) + end, encoding="utf-8")
+        quickly = split()
+        with monkeypatch.context() as patch:
+            patch.setattr(strict, "parsed", Mock(side_effect=ValueError))
+            assert quickly == split()
+
+    check()
+
+
+def test_the_dots_of_a_cut_range_begin_no_step(read):
+    text = "JobID|State\n7_[1,3,5...]|PENDING\n8_[2,4,6...|PENDING"
+    assert read(text, "job || '_' || task") == ["7_1", "7_3", "8_2", "8_4"]

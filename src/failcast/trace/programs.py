@@ -58,7 +58,7 @@ def chained(facts: str, owners: str, source: Source, earlier: str | None = None)
     `owners` has `job` and the columns of `OWNER` and `LINKS`. `earlier` is this query's result for the jobs before.
     """
     described = ", ".join(f"o.{quoted(name)}" for name in (*OWNER, *LINKS))
-    by_program = "partition by cluster, program order by us, success, job"
+    by_program = "partition by program, cluster order by us, success, job"
     owned = f"(select f.*, {described} from {facts} f left join {owners} o on f.job = o.job) owned"
     one_offs = f"select job from {facts} where false" if source.names_are_programs else _one_offs(owned, earlier)
     return f"""

@@ -5,6 +5,7 @@ The typed columns around such a value show where it ends. The patterns run in RE
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from failcast.errors import InputError
 from failcast.sources.logfile import LONGEST_LINE, LogFile, too_long
 from failcast.sources.slurm.fields import USED
+from failcast.sources.tabular import strict
 from failcast.sources.tabular.block import TEXT, Block
 from failcast.sources.tabular.delimited import Header, has_decimal_commas, wrong_width
 
@@ -54,23 +56,22 @@ def blocks(file: LogFile, header: Header) -> Iterator[Block]:
             lengths = pc.utf8_length(lines).to_numpy()
             if lengths.max() > LONGEST_LINE:
                 raise too_long(first + int(np.argmax(lengths > LONGEST_LINE)))
-            cells, numbers = splitter.records(lines if ended else lines[:-1], first)
+            columns, numbers = splitter.split(lines if ended else lines[:-1], first, ended)
             if not ended:
-                # The last record may go on in the next block.
                 done = int(numbers[-1]) - first if len(numbers) else len(lines) - 1
-                cells, numbers = cells[:-1], numbers[:-1]
+                numbers = numbers[:-1]
                 first, rest = first + done, "\n".join(lines[done:].to_pylist())
                 if len(rest) > 2 * LONGEST_LINE:
                     raise too_long(first)
-            if len(cells):
-                yield Block(splitter.columns(cells, numbers), pa.array(numbers), decimal_comma)
+            if len(numbers):
+                yield Block(columns, pa.array(numbers), decimal_comma)
             if ended:
                 return
 
 
 class _Splitter:
     def __init__(self, header: Header) -> None:
-        self._names, self._separator = header.names, header.separator
+        self._header, self._names, self._separator = header, header.names, header.separator
         self._wanted = {name: self._names.index(name) for name in self._names if name in USED}
         between = "".join(rf"\x{{{ord(character):x}}}" for character in self._separator)
         patterns = [self._pattern(name) for name in self._names]
@@ -96,10 +97,25 @@ class _Splitter:
             plain = ".*?"
         return next((pattern for names, pattern in typed.items() if name in names.split("|")), plain)
 
-    def records(self, lines: pa.Array, first: int) -> tuple[pa.Array, np.ndarray]:
-        """Each record cut at every separator, and the number of the line on which it begins."""
+    def split(self, lines: pa.Array, first: int, ended: bool) -> tuple[dict[str, pa.Array], np.ndarray]:
+        """The columns, and the line on which each record begins.
+
+        Unless the file has `ended`, the last record may go on, and is left out of the columns.
+        """
         kept = pc.invert(pc.match_substring_regex(lines, self._noise))
         lines, numbers = lines.filter(kept), first + np.flatnonzero(kept.to_numpy(zero_copy_only=False))
+        whole = slice(None if ended else -1)
+        if len(self._separator) == 1:
+            # Where no value holds a separator or a line break, Arrow's reader is three times as fast.
+            with suppress(ValueError):
+                text = _joined(lines, [0])[0].as_buffer()
+                columns = strict.parsed(text, self._header, self._wanted, quotes=False)
+                return {name: column[whole] for name, column in columns.items()}, numbers
+        cells, numbers = self._cells(lines, numbers)
+        return self._columns(cells[whole], numbers[whole]), numbers
+
+    def _cells(self, lines: pa.Array, numbers: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+        """Each record cut at every separator, and the number of its first line."""
         cells = pc.split_pattern(lines, self._separator)
         counts = pc.list_value_length(cells).to_numpy() - 1
         needed = len(self._names) - 1
@@ -109,9 +125,7 @@ class _Splitter:
         starts = self._starts(counts.tolist(), opens.tolist(), needed)
         if len(starts) == len(lines):
             return cells, numbers
-        offsets = pa.array([*starts, len(lines)], pa.int32())
-        joined = pc.binary_join(pa.ListArray.from_arrays(offsets, lines), "\n")
-        return pc.split_pattern(joined, self._separator), numbers[starts]
+        return pc.split_pattern(_joined(lines, starts), self._separator), numbers[starts]
 
     def _starts(self, counts: Sequence[int], opens: Sequence[bool], needed: int) -> list[int]:
         starts, seen, has_tail = [], needed, self._names[-1] in _FREE
@@ -127,7 +141,7 @@ class _Splitter:
             seen += count
         return starts
 
-    def columns(self, cells: pa.ListArray, numbers: np.ndarray) -> dict[str, pa.Array]:
+    def _columns(self, cells: pa.ListArray, numbers: np.ndarray) -> dict[str, pa.Array]:
         offsets, flat = cells.offsets.to_numpy(), cells.values
         widths = np.diff(offsets)
         if (short := widths < len(self._names)).any():
@@ -147,3 +161,8 @@ class _Splitter:
                 name: pc.replace_with_mask(column, wide, realigned.field(name)) for name, column in columns.items()
             }
         return columns
+
+
+def _joined(lines: pa.Array, starts: Sequence[int]) -> pa.Array:
+    """One text for the lines from each start to the next."""
+    return pc.binary_join(pa.ListArray.from_arrays(pa.array([*starts, len(lines)], pa.int32()), lines), "\n")

@@ -40,8 +40,8 @@ class NoJobs(InputError):
 
 def reading(blocks: Iterator[Block], hints: Hints, engine: Engine, origin: str) -> Reading:
     rows = Rows(hints, engine)
-    for block in read_ahead(blocks, engine):
-        rows.add(block)
+    for parts in read_ahead(map(rows.parted, blocks), engine):
+        rows.add(*parts)
     if not rows.jobs.rows:
         raise NoJobs
     jobs, has_starts = rows.jobs.relation(), "Start" in rows.fields

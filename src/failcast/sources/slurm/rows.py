@@ -24,7 +24,8 @@ from failcast.sources.tabular.times import Clock
 MOST_WAITING_TASKS = 10_000_000
 """In all the array ranges of one file."""
 
-_ID = r"^(?P<job>[^_+.]*)(?:_(?P<task>\[[^]]*\]?|[^.]*)|(?P<part>\+[^.]*))?(?P<step>\..*)?$"
+_ID = r"^(?P<job>[^_+.]*)(?:_(?P<task>[^.]*)|(?P<part>\+[^.]*))?(?P<step>\..*)?$"
+"""RE2 is three times as fast where, as here, it never has two ways to go on."""
 _DEPENDENCY = r"\s(?:--dep[a-z]*[= ]|-d ?)\s*(?P<jobs>(?:after|singleton|\d)\S*)"
 _RESOURCES = pa.struct(dict.fromkeys(("cpus", "memory", "gpus", "nodes", "billing"), NUMBER))
 _ROLES = {"batch": r"^\.(b|\+)", "extern": r"^\.e", "interactive": r"^\.i"}
@@ -37,7 +38,7 @@ _ROW_INSIDE = rf"\n\d[\w.+]*\|.*|[|;\t,]({_ENDED})[|;\t,]"
 
 
 class Rows:
-    """Takes a file's blocks in order."""
+    """Takes a file's blocks in order, through two stages that share nothing, so that each can have a thread."""
 
     def __init__(self, hints: Hints, engine: Engine) -> None:
         self.jobs, self.steps = Spool(engine), Spool(engine)
@@ -48,7 +49,8 @@ class Rows:
         self.clock = Clock(hints, _TIME_FORMAT)
         self._states = States(hints.mapping, {"f": "failed"} | dict.fromkeys(("s", "stopped", "resizing"), "running"))
 
-    def add(self, block: Block) -> None:
+    def parted(self, block: Block) -> tuple[Block, Block]:
+        """Its jobs and its steps."""
         self.fields |= set(block.columns)
         totals = _totals(block)
         self.count += totals.true_count
@@ -60,8 +62,11 @@ class Rows:
         revoked = _matches(block, "State", "^REVOKED")
         block = self._without(block, revoked, "copies of jobs that another cluster of the federation ran")
         is_step = block.text("step").is_valid()
-        self.jobs.add(self._jobs(block.where(pc.invert(is_step))))
-        self.steps.add(self._steps(block.where(is_step)))
+        return block.where(pc.invert(is_step)), block.where(is_step)
+
+    def add(self, jobs: Block, steps: Block) -> None:
+        self.jobs.add(self._jobs(jobs))
+        self.steps.add(self._steps(steps))
 
     def _without(self, block: Block, unwanted: pa.Array, reason: str) -> Block:
         if not unwanted.true_count:
@@ -75,7 +80,9 @@ class Rows:
         block.check_ids(_first(block, "JobID", "JobIDRaw"))
         parts = pc.extract_regex(ids, _ID)
         job, task, part, step = (pc.struct_field(parts, name) for name in ("job", "task", "part", "step"))
-        task = pc.binary_join_element_wise(task, part, "")
+        # The dots in `7_[1,3,...]` begin no step.
+        cut = pc.and_not(pc.starts_with(task, "["), pc.ends_with(task, "]"))
+        task, step = pc.binary_join_element_wise(task, pc.if_else(cut, step, part), ""), pc.if_else(cut, "", step)
         seq = pa.array(np.arange(self.count, self.count + len(block)), WHOLE)
         self.count += len(block)
         unclear = pc.and_(pc.ends_with(ids, "+"), pc.equal(step, "")).fill_null(True)

@@ -30,7 +30,7 @@ def step_summary(jobs: str, steps: str, by_id: bool, by_start: bool) -> str:
     The step that is named is one that ran out of memory, or else the first to fail.
     """
     order = f"coalesce(epoch_us(started_at), step * {2**62}), step, seq" if by_id and by_start else "seq"
-    window = f"{'partition by cluster, job, task' if by_id else ''} order by {order} {SO_FAR}"
+    window = f"{'partition by job, task, cluster' if by_id else ''} order by {order} {SO_FAR}"
     shared = "seq, cluster, job, task, started_at, ended_at"
     rank = f"case when died and role = 'srun' then seq + case when cause = 'out_of_memory' then 0 else {2**40} end end"
     return f"""

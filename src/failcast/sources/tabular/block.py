@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 from failcast.engine.base import Engine
 from failcast.errors import InputError
 from failcast.sources.tabular import bulk, hosts, values
+
+T = TypeVar("T")
 
 NUMBER, WHOLE, TEXT, FLAG = pa.float64(), pa.int64(), pa.string(), pa.bool_()
 TEXTS, TIME = pa.list_(TEXT), pa.timestamp("us", "UTC")
@@ -122,7 +124,7 @@ def _texts(cells: Sequence[str | None]) -> pa.Array:
         return pa.array([cell and cell.encode(errors="replace") for cell in cells], TEXT)
 
 
-def read_ahead(blocks: Iterator[Block], engine: Engine) -> Iterator[Block]:
+def read_ahead(blocks: Iterator[T], engine: Engine) -> Iterator[T]:
     """Splits the next block while the caller types this one, if a second thread is allowed."""
     if engine.limits.threads == 1:
         yield from blocks

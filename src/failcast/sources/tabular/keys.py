@@ -16,8 +16,16 @@ def keyed(engine: Engine, rows: str, origin: str, number: str = "null") -> str:
     """
     columns = engine.columns(rows)
     rest = ", ".join(quoted(name) for name in RECORDS if name in columns and name not in ("key", "job"))
-    identified = _identified(rows, rest, number, "cluster" in columns)
-    if not engine.tuples(f"select 1 from {rows} where job is null limit 1"):
+    # Most logs have no such rows, and each further mention of `rows` takes long to plan.
+    odd = engine.table(f"select job from {rows} r group by job, task, submitted_at having count(*) > 1 or job is null")
+    [(twins, without_ids)] = engine.tuples(f"select count(job), count(*) - count(job) from {odd}")
+    identified = f"select {key(number, '1', '1')} as key, job, {rest} from {rows} r"
+    if twins:
+        identified = f"""
+            select {key(number, "nth", "place")} as key, job, {rest}
+            from {rows} r left join ({_twins(rows, odd, "cluster" in columns)}) twins
+              on seq = twin_seq and task = twin_task"""
+    if not without_ids:
         return identified
     asked = ", ".join(f"cast({quoted(name)} as varchar)" for name in _ASKED if name in columns)
     when = f"coalesce({time_text('coalesce(submitted_at, started_at, ended_at)')}, {lit(origin)})"
@@ -34,16 +42,12 @@ def keyed(engine: Engine, rows: str, origin: str, number: str = "null") -> str:
                     from {rows} r where job is null) kinds) numbered"""
 
 
-def _identified(rows: str, rest: str, number: str, has_clusters: bool) -> str:
+def _twins(rows: str, jobs: str, has_clusters: bool) -> str:
     """Rows of one task and time of submission are different attempts if their starts differ, or they have none."""
     same = f"partition by {'cluster, ' * has_clusters}job, task, submitted_at"
     begun = "coalesce(started_at, ended_at)"
-    repeats = f"""
+    return f"""
         select seq as twin_seq, task as twin_task, row_number() over ({same} order by seq) as place,
                case when {begun} is not null or count({begun}) over ({same} order by seq {BEFORE}) > 0
                     then dense_rank() over ({same} order by {begun} nulls last) end as nth
-        from {rows} r
-        where job in (select job from {rows} r group by job, task, submitted_at having count(*) > 1)"""
-    return f"""
-        select {key(number, "nth", "place")} as key, job, {rest}
-        from {rows} r left join ({repeats}) twins on seq = twin_seq and task = twin_task"""
+        from {rows} r where job in (select job from {jobs})"""

@@ -27,10 +27,9 @@ def leading_blocks(file: LogFile, header: Header, places: Mapping[str, int]) -> 
             if max(map(len, batch)) >= longest or not _all_rows(lines, header):
                 return
             try:
-                table = _parsed(lines, header, places)
+                columns = parsed(lines.buffers()[2], header, places)
             except ValueError:
                 return
-            columns = {name: table[str(place)].combine_chunks() for name, place in places.items()}
             yield Block(columns, pa.array(np.arange(first, first + len(lines))))
             first += len(lines)
 
@@ -47,11 +46,13 @@ def _all_rows(lines: pa.Array, header: Header) -> bool:
     )
 
 
-def _parsed(lines: pa.Array, header: Header, places: Mapping[str, int]) -> pa.Table:
-    wanted = dict.fromkeys(map(str, places.values()), TEXT)
-    return arrow_csv.read_csv(
-        lines.buffers()[2],
-        arrow_csv.ReadOptions(column_names=list(map(str, range(len(header.names)))), use_threads=False),
-        arrow_csv.ParseOptions(delimiter=header.separator),
+def parsed(text: pa.Buffer, header: Header, places: Mapping[str, int], quotes: bool = True) -> dict[str, pa.Array]:
+    """The columns at these places. Raises `ValueError` unless every line has the header's width."""
+    wanted, names = dict.fromkeys(map(str, places.values()), TEXT), list(map(str, range(len(header.names))))
+    table = arrow_csv.read_csv(
+        text,
+        arrow_csv.ReadOptions(column_names=names, use_threads=False),
+        arrow_csv.ParseOptions(delimiter=header.separator, quote_char=quotes and '"'),
         arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
     )
+    return {name: table[str(place)].combine_chunks() for name, place in places.items()}

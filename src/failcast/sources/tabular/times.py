@@ -85,7 +85,8 @@ class Clock:
         return pc.if_else(local, early, counts), pc.if_else(local, late, counts)
 
     def _settle(self, block: Block, names: Sequence[str]) -> None:
-        texts = pa.concat_arrays([block.text(name) for name in names])
+        cells = pa.concat_arrays([block.text(name) for name in names])
+        texts = cells.drop_null()
         if self._tick is None:
             numeric = texts.filter(pc.match_substring_regex(texts, _NUMERIC)).to_pylist()
             counts = [count for text in numeric if (count := _count(text, block.decimal_comma)) > 0]
@@ -102,7 +103,7 @@ class Clock:
                 raise InputError(
                     f"the date in {dated[0][:40]!r} may have its day or its month first: "
                     "add --map dates=day-first or --map dates=month-first",
-                    block.lines[pc.index(texts, dated[0]).as_py() % len(block)].as_py(),
+                    block.lines[pc.index(cells, dated[0]).as_py() % len(block)].as_py(),
                 )
 
     def _stamp(self, text: str, decimal_comma: bool) -> tuple[int, bool] | None:
