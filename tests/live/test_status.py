@@ -159,7 +159,7 @@ def test_the_outage_leads_and_the_node_is_as_nodes_has_it(page, found):
     assert found["report"].overview.problems[0].kind == "outage"
     [suspect] = found["nodes"]
     assert (node["Problem"], node["What happened"]) == ("Drain n2", f"{suspect.failures} failures of 20 programs")
-    assert (suspect.failures, node["Since (UTC)"]) == (100, words.moment(suspect.since))
+    assert (suspect.failures, node["Began (UTC)"]) == (100, words.moment(suspect.since))
     assert words.moment(suspect.since) == words.moment(at(24 * HOUR))
     victims = [each for each in found["report"].overview.problems if each.subject.endswith("-model")]
     assert {each.next_step for each in victims} == {"see_node"}

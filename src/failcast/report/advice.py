@@ -27,7 +27,7 @@ def advice_text(trace: Trace, advice: Advice) -> str:
         return f"Ask for {request}: {evidence}."
     if advice.basis == "request":
         return f"Ask for {request}, with which it has finished."
-    rounded = "over " if advice.amount > 2 * (advice.asked or 0) else ""
+    rounded = "over " if advice.amount > 2.05 * (advice.asked or 0) else ""
     twice = f"{rounded}twice the {spelled(trace.units, advice, advice.asked or 0)} that it ran out of"
     if advice.basis == "outlier":
         fault = "leak" if resource == "memory" else "hang"

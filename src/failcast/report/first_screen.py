@@ -155,7 +155,7 @@ def problem_table(report: Report, problems: Sequence[Problem], title: str = "", 
         *[Column("money", "Money lost", "number", overview.currency)] * (overview.currency is not None),
         Column("compute", f"Lost {overview.unit}", "number"),
         Column("gpu_hours", "Lost GPU-hours", "number"),
-        Column("first", "Since", "time"),
+        Column("first", "Began", "time"),
         Column("state", "State"),
         Column("action", "What to do"),
     ]

@@ -112,7 +112,7 @@ def _site_table(report: Report, problems: Sequence[Problem], with_state: bool = 
         Column("lead", "Problem"),
         Column("what", "What happened"),
         Column("compute", f"Lost {report.overview.unit}", "number"),
-        Column("first", "Since", "time"),
+        Column("first", "Began", "time"),
         Column("last", "Last failure", "time"),
         *[Column("state", "State")] * with_state,
     ]
