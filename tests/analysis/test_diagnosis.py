@@ -177,6 +177,18 @@ def test_secrets_are_masked_everywhere(template):
     assert secret[-8:] not in repr(found)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sh: 4: /etc/passwd: Permission denied",
+        "cat: .token: No such file or directory",
+        "a.sh: line 3: HF_TOKEN: unbound variable",
+    ],
+)
+def test_an_error_about_a_secret_is_not_taken_for_the_secret(line):
+    assert diagnose_text(line).line == line
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_lines_count_from_the_start_of_a_long_file(pack):
     found = diagnose_file(io.BytesIO(pack((steps(100_000) + MISSING + SRUN).encode())))

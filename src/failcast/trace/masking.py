@@ -6,7 +6,9 @@ _NAME = (
     r"(?:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?"
     r"|(?:api|access|private|secret|account)[ _-]?key|_key)"
 )
-_VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s&]+)"""
+# As in `cat: .token: No such file or directory`.
+_ERROR = r"(?:permission denied|no such file|is a directory|unbound variable|(?:command )?not (?:found|set))\b"
+_VALUE = rf"""(?!{_ERROR})(?:"[^"]*"?|'[^']*'?|[^\s&]+)"""
 # The first group of each is kept.
 _SECRETS = (
     r"(://[^\s/:@]{0,100}:)\S{1,300}(?=@)",
