@@ -36,7 +36,7 @@ _HINTS: dict[Hint, str] = {
     "not_found": "A command or a library was not found: check its path, and the modules or image that it loads.",
     "memory_full": "It used all of its memory or nearly: look in its output for an allocation that failed.",
     "fails_at_start": "It fails as it starts: look for a missing file, module or argument at the top of its output.",
-    "read_output": "The log does not hold the error itself: read the end of the job's output.",
+    "read_output": "The log does not hold the error itself: run `failcast diagnose` on the job's output.",
     "gave_up": "The program gave up, as ssh and mpirun do when a connection fails: read the end of its output.",
     "no_output_file": "It never ran, and left no output: check that the output file's folder exists, that its owner "
     "can write there, and that the quota is not full.",
