@@ -69,3 +69,8 @@ def test_times_are_written_in_the_zone_asked_for_and_name_it():
     with words.in_zone("Asia/Dubai"):
         assert words.stamp(winter) == "2026-03-01 16:00 UTC+04"
     assert words.stamp(winter) == "2026-03-01 12:00 UTC"
+
+
+@pytest.mark.parametrize(("phrase", "sentence"), [("it ran", "It ran."), ("It ran.", "It ran."), ("why?", "Why?")])
+def test_a_sentence_ends_once(phrase, sentence):
+    assert words.sentence(phrase) == sentence

@@ -149,6 +149,15 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def uncapital(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
+def sentence(phrase: str) -> str:
+    """With a capital, and a full stop unless it has an end already."""
+    return capital(phrase) + ("" if phrase.endswith((".", "?", "!")) else ".")
+
+
 def listed(parts: list[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))

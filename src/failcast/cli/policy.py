@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from failcast import api, defaults
+from failcast import api, defaults, words
 from failcast.cli.commands import command, option
 from failcast.cli.export import check_output, export
 from failcast.cli.options import output_option, takes_trace
@@ -39,7 +39,7 @@ def loops(trace: Trace, model: Path | None, top: int, killer_failures: int, outp
 
     check_output(output)
     if (lack := lacking(trace)) and not output:
-        paragraph(loops.sentence(lack))
+        paragraph(words.sentence(lack))
         return
     found = api.loops(trace, model, killer_failures, top)
     headline(trace.source, loops.summary(found.totals, unit(trace)))
@@ -82,12 +82,11 @@ def replay(
     """
     from failcast.policy.loops.search import lacking
     from failcast.report import replay as wording
-    from failcast.report.loops import sentence
 
     check_output(output)
     check_output(decisions)
     if (lack := lacking(trace)) and not (output or decisions):
-        paragraph(sentence(lack))
+        paragraph(words.sentence(lack))
         return
     done = api.replay(trace, policy, model, since, budget)
     headline(trace.source, wording.title(done))

@@ -24,10 +24,6 @@ _LEVELS = {"task": "tasks", "job": "jobs", "chain": "series of jobs"}
 _SHARES = ("accuracy", "precision", "recall", "advance", "saving", "harm")
 
 
-def sentence(phrase: str) -> str:
-    return f"{phrase[0].upper()}{phrase[1:]}."
-
-
 def summary(totals: Totals, unit: str | None) -> str:
     if not totals.incidents:
         return NONE_FOUND
@@ -35,7 +31,7 @@ def summary(totals: Totals, unit: str | None) -> str:
     if totals.compute:
         after = words.share(min(1.0, (totals.compute_after or 0) / totals.compute))
         text += f". That lost {words.number(totals.compute)} {unit}, {after} of it after the alarm"
-    return f"{text}. {sentence(still_going(totals))}"
+    return f"{text}. {words.sentence(still_going(totals))}"
 
 
 def still_going(totals: Totals) -> str:
@@ -62,7 +58,7 @@ def story(trace: Trace, loop: CrashLoop) -> str:
     return (
         f"{who(loop.program, loop.user)} {what}{cost}. "
         f"The loop was clear by {words.stamp(loop.alarm_at)}: {describe_evidence(loop.evidence)}. "
-        f"{more} followed. {sentence(_ending(loop))}"
+        f"{more} followed. {words.sentence(_ending(loop))}"
     )
 
 
@@ -90,7 +86,7 @@ def loop_table(trace: Trace, loops: Sequence[CrashLoop], title: str, folded: boo
         Column("alarm_at", "Alarm", "time"),
         Column("tasks", "Tasks", "count"),
         Column("failures", "Failures", "count"),
-        *([Column("compute", unit[0].upper() + unit[1:], "number")] if unit else []),
+        *([Column("compute", words.capital(unit), "number")] if unit else []),
         Column("ending", "Then"),
         Column("evidence", "Evidence"),
     ]

@@ -57,7 +57,7 @@ class Notice:
 
     @property
     def why(self) -> str:
-        return self.reason or _HEADINGS[self.status][0].lower() + _HEADINGS[self.status][1:]
+        return self.reason or words.uncapital(_HEADINGS[self.status])
 
 
 @dataclass(frozen=True)

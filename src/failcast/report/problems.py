@@ -247,7 +247,8 @@ def _request(program: str, user: str | None) -> str | None:
 
 
 def _rounded(request: str) -> str:
-    return re.sub(r"\d+\.\d+(?= )", lambda match: words.number(float(match[0])), request)
+    rounded = re.sub(r"\d+\.\d+(?= )", lambda match: words.number(float(match[0])), request)
+    return re.sub(r"(?<![\d.,])(1 (?:core|GPU))s", r"\1", rounded)
 
 
 def _title(program: str, user: str | None) -> str:
@@ -373,7 +374,7 @@ def _manner(trace: Trace, problem: Problem, failures: Failures) -> Iterator[str]
         some = f"{failures.with_cause:,} of them" if failures.with_cause < problem.attempts else each
         yield f"{some} ended as “{_CAUSES[problem.cause]}”."
     if failures.detail:
-        yield f"The scheduler says: {with_readings(trace, words.brief(failures.detail)).removesuffix('.')}."
+        yield words.sentence(f"The scheduler says: {with_readings(trace, words.brief(failures.detail))}")
     if problem.hung:
         yield f"{problem.hung:,} of them recorded almost no CPU use: they hung, or accounting missed it."
     if failures.typical_seconds is not None:

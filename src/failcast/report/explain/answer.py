@@ -89,7 +89,7 @@ def _output(answer: JobAnswer, output: JobOutput) -> str:
         return f"Its output was to go to {output.name}"
     if output.unread:
         guess = " The scheduler no longer knows the name, so this one is a guess." if output.guessed else ""
-        return f"Cannot read {output.name}: {output.unread[0].lower()}{output.unread[1:]}.{guess}"
+        return f"Cannot read {output.name}: {words.uncapital(output.unread)}.{guess}"
     if output.foreign:
         return f"Nothing is quoted from {output.name}: {output.foreign}."
     return f"Output: {output.name}" + ("" if output.last_lines else " (empty)")

@@ -78,10 +78,9 @@ def details(trace: Trace, story: Story) -> list[str]:
             said.setdefault(with_readings(trace, attempt.detail), []).append(attempt)
     lines = []
     for detail, (latest, *others) in list(said.items())[:FEW]:
-        task = f"Task {latest.task}, try" if latest.task and story.subject.task is None else "Try"
+        task = f"Task {latest.task}, attempt" if latest.task and story.subject.task is None else "Attempt"
         which = f"{task} {latest.attempt}{f' and {len(others)} more' if others else ''}: "
-        text = which + detail if len(story.attempts) > 1 else detail[0].upper() + detail[1:]
-        lines.append(text.removesuffix(".") + ".")
+        lines.append(words.sentence(which + detail if len(story.attempts) > 1 else detail))
     return lines
 
 
@@ -105,7 +104,7 @@ def _attempts(trace: Trace, story: Story) -> Iterator[Block]:
         asdict(attempt)
         | {"task": attempt.task if several else None, "ending": phrases.ending(trace, attempt)}
         | {"nodes": phrases.nodes(attempt.nodes)}
-        | {"peak": attempt.peak_memory and amount(attempt.peak_memory, trace.units.memory)}
+        | {"peak": amount(attempt.peak_memory, trace.units.memory) if attempt.peak_memory else None}
         for attempt in story.attempts
     ]
     started = any(attempt.started_at for attempt in story.attempts)

@@ -64,7 +64,7 @@ def step_text(trace: Trace, step: Step) -> str:
         case ChangeRequest(advice, checkpointed, place):
             text = advice_text(trace, advice) + (f" Set it under {place}." if place else "")
             unless = "If it saves its work and the next run goes on from there, nothing is wrong. If not, "
-            return unless + text[0].lower() + text[1:] if checkpointed else text
+            return unless + words.uncapital(text) if checkpointed else text
         case Fix(text):
             return text
         case Signalled(signal):

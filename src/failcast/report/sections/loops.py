@@ -28,7 +28,7 @@ def sections(trace: Trace) -> list[Section]:
     if not waste(trace).failures:
         return []
     if lack := lacking(trace):
-        return [Section("loops", "Crash loops", [Text(wording.sentence(lack), note=True)])]
+        return [Section("loops", "Crash loops", [Text(words.sentence(lack), note=True)])]
     found, study, of = loops(trace, most=LISTED), killer_study(trace), unit(trace)
     totals, incidents = found.totals, found.incidents
     blocks: list[Block] = [Text(wording.summary(totals, of))]

@@ -124,7 +124,7 @@ def _holding(comparison: Comparison, of: str | None) -> Iterator[Block]:
     if comparison.stopped:
         shown = comparison.best or comparison.loops
         table = wording.stopped_table(comparison.stopped, shown.good_stopped, of, folded=True)
-        yield replace(table, title=f"{shown.policy}: {table.title[0].lower()}{table.title[1:]}")
+        yield replace(table, title=f"{shown.policy}: {words.uncapital(table.title)}")
 
 
 def _saving_against_harm(comparison: Comparison, saved: Column) -> Chart:

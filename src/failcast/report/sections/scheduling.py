@@ -173,9 +173,7 @@ def _table(trace: Trace, by: str, groups: Sequence[Group]) -> Table:
         Column("delay_hours", "Hours waiting again", "number"),
         Column("lost", f"Lost {unit(trace)}", "number"),
     ]
-    return Table(
-        f"By {by}", [Column("name", by[0].upper() + by[1:]), *effects.filled(columns, rows)], rows, folded=True
-    )
+    return Table(f"By {by}", [Column("name", words.capital(by)), *effects.filled(columns, rows)], rows, folded=True)
 
 
 def _lacks(trace: Trace, pace: Pace, study: Rescheduling) -> Iterator[str]:
