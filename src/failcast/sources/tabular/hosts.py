@@ -1,8 +1,8 @@
 """Host lists such as `b04-[09-10],gpu7`, and the ranges of numbers in them and in job arrays."""
 
-import itertools
 import math
 import re
+from functools import lru_cache
 
 MOST_HOSTS = 200_000
 """In one list. The largest machine yet built has 158,976 nodes."""
@@ -18,13 +18,16 @@ Ranges = list[tuple[range, int]]
 
 def ranges(text: str) -> Ranges:
     """The numbers in `1,05-09,20-40:5`, not yet spelled out."""
-    found = []
-    for part in text.split(","):
-        match = _RANGE.fullmatch(part.strip())
-        if not match or int(match[2] or match[1]) < int(match[1]):
-            raise ValueError("a list with ranges such as [1-4,7]")
-        found.append((range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)), len(match[1])))
-    return found
+    return list(map(_range, text.split(",")))
+
+
+@lru_cache(maxsize=2**15)
+def _range(part: str) -> tuple[range, int]:
+    """The scattered lists of a site's wide jobs have the same parts over and over."""
+    match = _RANGE.fullmatch(part.strip())
+    if not match or int(match[2] or match[1]) < int(match[1]):
+        raise ValueError("a list with ranges such as [1-4,7]")
+    return range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)), len(match[1])
 
 
 def count(numbers: Ranges) -> int:
@@ -42,12 +45,11 @@ def count_hosts(text: str) -> int:
 def hosts(text: str) -> list[str]:
     count_hosts(text)
     names: list[str] = []
-    for parts in _patterns(text):
-        choices = [
-            [str(number).zfill(width) for run, width in ranges(part) for number in run] if place % 2 else [part]
-            for place, part in enumerate(parts)
-        ]
-        names += map("".join, itertools.product(*choices))
+    for first, *parts in _patterns(text):
+        heads = [first]
+        for numbers, tail in zip(map(ranges, parts[::2]), parts[1::2], strict=True):
+            heads = [f"{head}{str(n).zfill(width)}{tail}" for head in heads for run, width in numbers for n in run]
+        names += heads
     return names
 
 
