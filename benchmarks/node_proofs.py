@@ -1,8 +1,7 @@
 """Plants bad nodes in a real trace, and shuffles its nodes, to see whom `nodes` blames."""
 
 import failcast
-from failcast.analysis.nodes.suspects import judge_nodes
-from failcast.analysis.nodes.trials import node_outcomes, node_trials
+from failcast.analysis.nodes.suspects import suspect_nodes
 from failcast.engine.sql import conform, lit, lits
 from failcast.trace.schema import ATTEMPTS
 from failcast.trace.trace import Trace
@@ -11,11 +10,7 @@ SEEDS = range(5)
 
 
 def suspects(trace: Trace) -> set[str]:
-    outcomes = node_outcomes(trace)
-    trials = node_trials(trace, outcomes)
-    nodes = judge_nodes(trace, outcomes, trials)
-    trace.drop(outcomes, trials)
-    return {node.node for node in nodes if node.suspect}
+    return {node.node for node in suspect_nodes(trace)}
 
 
 def _lot(seed: int, *columns: str) -> str:

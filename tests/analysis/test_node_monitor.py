@@ -2,14 +2,10 @@ import itertools
 import random
 import tracemalloc
 
-import pytest
-
 from failcast.analysis.nodes import monitor as monitor_module
-from failcast.analysis.nodes.constants import SEVERITY
-from failcast.analysis.nodes.evidence import TRIAL, chance, chance_sql, is_trial, score, score_sql
+from failcast.analysis.nodes.evidence import TRIAL, is_trial
 from failcast.analysis.nodes.monitor import DAY, NodeMonitor
 from failcast.analysis.nodes.signals import node_signals
-from failcast.engine.sql import lit
 from failcast.trace.schema import OUTCOMES
 from support import record, trace_from
 
@@ -129,13 +125,3 @@ def test_the_monitor_and_the_study_take_the_same_endings_for_trials():
         found = trace.rows(f"select outcome, cause, coalesce({TRIAL}, false) as trial from {trace.attempts}")
     assert [row["trial"] for row in found] == [is_trial(row["outcome"], row["cause"]) for row in found]
     assert {row["trial"] for row in found} == {True, False}
-
-
-def test_the_monitor_and_the_study_score_alike():
-    rng = random.Random(0)
-    with trace_from([record(1, "finished", 0, 9)]) as trace:
-        for _ in range(20):
-            failed, failures, passes, usual = rng.randrange(2), rng.randrange(5), rng.randrange(500), rng.random()
-            sql = score_sql(str(failed), chance_sql(str(failures), str(failures + passes), lit(usual)), SEVERITY)
-            expected = score(bool(failed), chance(failures, failures + passes, usual))
-            assert trace.row(f"select {sql} as score")["score"] == pytest.approx(expected)

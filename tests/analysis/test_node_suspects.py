@@ -2,6 +2,7 @@ import csv
 import itertools
 import random
 import runpy
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -63,6 +64,23 @@ def test_a_suspect_has_its_times_and_cost_and_is_bad_until_enough_work_passes(pa
 
 def test_wide_jobs_accuse_the_bad_node_and_not_its_neighbours():
     assert list(suspects(everyday(0, lambda _, node: 0.7 * (node == "n03"), width=6, count=800))) == ["n03"]
+
+
+def test_the_study_is_the_same_in_small_blocks_that_wait_on_disk(monkeypatch):
+    rows = everyday(0, lambda time, node: 0.8 * (node in ("n03", "n11") or 9000 < time < 10_000), width=3, count=600)
+
+    def study():
+        with trace_from([row | {"cpus": 3.0} for row in rows]) as trace:
+            found = failcast.nodes(trace)
+        alike = [(group.name, group.attempts, round(group.alike.value, 6)) for group in found.traits]
+        return [replace(node, expected=round(node.expected, 6)) for node in found.nodes], alike, found.distribution
+
+    nodes, alike, distribution = study()
+    assert {node.node for node in nodes if node.suspect} == {"n03", "n11"}
+    assert alike
+    monkeypatch.setattr("failcast.engine.duck.BATCH_ROWS", 50)
+    monkeypatch.setattr("failcast.analysis.nodes.blocks.MEMORY_SHARE", 0)
+    assert study() == (nodes, alike, distribution)
 
 
 def test_node_failures_count():

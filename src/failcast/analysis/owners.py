@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from failcast.analysis.cost import priced
-from failcast.analysis.nodes.trials import node_name
+from failcast.analysis.nodes.hosts import node_name
 from failcast.analysis.prices import Scale
 from failcast.engine.sql import quoted
 from failcast.trace.trace import Trace

@@ -9,8 +9,8 @@ import pyarrow as pa
 from failcast.analysis.charges import share_within
 from failcast.analysis.cost import priced
 from failcast.analysis.nodes.evidence import TRIAL
+from failcast.analysis.nodes.hosts import node_name
 from failcast.analysis.nodes.study import study_nodes
-from failcast.analysis.nodes.trials import node_name
 from failcast.analysis.prices import Scale
 from failcast.engine.base import Relation
 from failcast.engine.sql import from_micros, lits, micros

@@ -8,7 +8,6 @@ from typing import Literal
 from failcast.analysis.history.exit_codes import TELLING_SIGNALS, likely_codes
 from failcast.analysis.history.queries import program_trace
 from failcast.analysis.history.story import Attempt, Ending, NodeFailures, Story
-from failcast.analysis.nodes.suspects import suspect_nodes
 from failcast.analysis.retries.tries import fates, tries
 from failcast.analysis.sizing import Advice, Resource, advice_for
 from failcast.trace.causes import LIMIT_OF, NO_OUTPUT_FILE, OVER_STORAGE
@@ -138,6 +137,8 @@ def _suspect_nodes(trace: Trace, story: Story) -> Iterator[AvoidNode]:
     doubtful = [there for there in story.nodes if small or _looks_bad(there)]
     first, last = story.totals.first_at, story.totals.last_at
     if doubtful and first and last:
+        from failcast.analysis.nodes.suspects import suspect_nodes
+
         suspects = {
             node.node
             for node in suspect_nodes(trace)

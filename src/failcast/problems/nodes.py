@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from failcast.analysis.cost import priced
 from failcast.analysis.nodes.evidence import TRIAL
+from failcast.analysis.nodes.hosts import node_name
 from failcast.analysis.nodes.study import study_nodes
-from failcast.analysis.nodes.trials import node_name
 from failcast.analysis.prices import SUMS, Scale
 from failcast.engine.base import Relation
 from failcast.engine.sql import micros

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from failcast.analysis.job_errors import JobError
-from failcast.analysis.nodes.suspects import Node
+from failcast.analysis.nodes.verdicts import Node
 from failcast.analysis.sizing import Advice
 from failcast.policy.loops.crash_loops import CrashLoop
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from failcast import words
 from failcast.analysis.cost import unit
-from failcast.analysis.nodes.suspects import Node
+from failcast.analysis.nodes.verdicts import Node
 from failcast.problems.details import Details
 from failcast.problems.problem import SITE_KINDS, Failures, Outage, Problem, Step
 from failcast.problems.ranking import Shortlists

@@ -9,10 +9,18 @@ A crash loop is one trial, not many: a task counts against a node once, and its 
 has finished somewhere.
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING, TypeVar
 
 from failcast.analysis.nodes.constants import LEAST_CHANCE, PRIOR_TRIALS, SEVERITY
 from failcast.trace.causes import FAULT, is_fault
+
+if TYPE_CHECKING:
+    from failcast.analysis.nodes.blocks import Floats
+
+Amount = TypeVar("Amount", float, "Floats")
 
 TRIAL = f"(array_length(nodes) > 0 and (outcome = 'finished' or cause = 'node_failure' or {FAULT}))"
 """Cancellations, preemptions and timeouts are neither passes nor failures."""
@@ -27,16 +35,16 @@ def is_trial(outcome: str | None, cause: str | None) -> bool:
 
 def chance(failures: float, trials: float, usual: float) -> float:
     """The chance of failing on a sound node, from the work's record elsewhere and the site's `usual` rate."""
-    return max(LEAST_CHANCE, (failures + PRIOR_TRIALS * usual) / (trials + PRIOR_TRIALS))
+    return max(LEAST_CHANCE, smoothed(failures, trials, usual))
 
 
-def chance_sql(failures: str, trials: str, usual: str) -> str:
-    return f"greatest({LEAST_CHANCE}, ({failures} + {PRIOR_TRIALS} * {usual}) / ({trials} + {PRIOR_TRIALS}))"
+def smoothed(failures: Amount, trials: Amount, usual: Amount) -> Amount:
+    return (failures + PRIOR_TRIALS * usual) / (trials + PRIOR_TRIALS)
 
 
 def score(failed: bool, expected: float, severity: float = SEVERITY) -> float:
-    return math.log(1 - severity + (severity / expected if failed else 0))
+    return math.log(likelihood_ratio(failed, expected, severity))
 
 
-def score_sql(failed: str, expected: str, severity: float) -> str:
-    return f"ln(1 - {severity} + {severity} * {failed} / {expected})"
+def likelihood_ratio(failed: Amount, expected: Amount, severity: float) -> Amount:
+    return 1 - severity + severity * failed / expected

@@ -1,14 +1,12 @@
 """What each machine is, and how busy it was."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from failcast import words
-from failcast.analysis.nodes.trials import hosts, node_name
+from failcast.analysis.nodes.blocks import Block, Floats, Integers
+from failcast.analysis.nodes.hosts import hosts, on_each_node
 from failcast.engine.base import Relation
 from failcast.engine.sql import SECOND, lit, micros
 from failcast.trace.periods import OVER_AT
@@ -18,7 +16,6 @@ from failcast.trace.trace import Trace, per_trace
 LOADS = ("up to 25%", "25% to 50%", "50% to 75%", "75% to 100%", "100% to 125%", "over 125%")
 MOST_LOAD_READINGS = 5_000_000
 """A node's load is read every minute, or as much more seldom as keeps the site's readings below this."""
-_PACKED = 21
 
 
 @per_trace
@@ -56,32 +53,34 @@ def shape_name(cpus: float, memory: float, units: Units) -> str:
 
 @dataclass(frozen=True)
 class Loads:
-    """The place in `LOADS` of the CPU that was held on each node as each slot of time began."""
+    """The CPU that was held on each node as each slot of time began."""
 
-    table: Relation
-    """A row's `bands` holds `_PACKED` readings, three bits each. A join with a row for each would be slow."""
-    reading: str
-    """SQL for the number of the reading at a trial's start."""
+    held: Integers
+    """By node, and then by slot, in millionths. The first and last slot have all that lies beyond the period."""
+    sizes: Floats
+    first: int
+    slot: int
 
-    def of(self, trials: str) -> str:
-        """SQL for the trials, each with its `band`."""
-        return f"""(
-            select t.*, nullif((bands >> cast(reading % {_PACKED} * 3 as int)) & 7, 0) - 1 as band
-            from (select *, {self.reading} as reading from {trials} r) t
-            left join {self.table} on reading // {_PACKED} = pack)"""
+    def bands(self, block: Block) -> Integers:
+        """For each row, the place in `LOADS` of its node's load when it started, or -1."""
+        slots = self.held.shape[1]
+        slot = np.fmin(np.fmax(np.floor(block.started_us / self.slot) - self.first, 0), slots - 1).astype(int)
+        size = self.sizes[block.node]
+        # There is no reading before the period, since the attempts that were over by its start are missing.
+        known = (slot > 0) & (size > 0)
+        quarters = np.ceil(4 * self.held.take(block.node * np.int64(slots) + slot - 1) / np.where(known, size, 1))
+        return np.where(known, quarters.clip(1, len(LOADS)) - 1, -1).astype(int)
 
 
 def node_loads(trace: Trace) -> Loads | None:
     """A node of unknown size is taken to be full at its busiest."""
-    if not (trace.start and trace.end and trace.knows("started_at") and trace.knows("cpus")):
+    if not (trace.start and trace.end and trace.shows("started_at is not null") and trace.shows("cpus is not null")):
         return None
     sizes = trace.query(f"select cpus from {hosts(trace)} left join {hardware(trace)} on name = node order by number")
     # A table of machines may leave out most of them.
     nodes = max(trace.row(f"select count(*) as n from {hardware(trace)}")["n"], len(sizes) // 2)
     start, end = micros(trace.start), micros(trace.end)
     slot = max(60 * SECOND, (end - start) * nodes // MOST_LOAD_READINGS)
-    # The first and last slot hold all that lies beyond the period. Before it there is no reading, since the attempts
-    # that were over by its start are missing.
     first = start // slot - 1
     slots = end // slot - first + 2
 
@@ -89,29 +88,18 @@ def node_loads(trace: Trace) -> Loads | None:
         return f"least(greatest(coalesce({us} // {slot} - {first}, {unknown}), 0), {slots - 1})"
 
     held = trace.batches(f"""
-        select amount, cast(number as bigint) * {slots} + opened as opening, closed - opened as length from (
-            select cluster, unnest(nodes) as host,
-                   cast(round(1e6 * coalesce(cpus, 0) / array_length(nodes)) as bigint) as amount,
+        with holdings as (
+            select cluster, nodes, cast(round(1e6 * coalesce(cpus, 0) / array_length(nodes)) as bigint) as amount,
                    {place("epoch_us(started_at)", 0)} as opened, {place(f"epoch_us({OVER_AT})", slots)} as closed
             from {trace.attempts} where ran and array_length(nodes) > 0
-        ) a join {hosts(trace)} h on {node_name(trace, "host")} = name""")
-    bands = trace.table(_bands(held, 1e6 * sizes["cpus"].to_numpy(), slots))
-    return Loads(bands, f"cast(node as bigint) * {slots} + {place('started_us', 0)}")
-
-
-def _bands(held: Iterator[pa.RecordBatch], sizes: NDArray[np.float64], slots: int) -> pa.Table:
-    """The readings at which something started. They are numbered by node, and then by slot."""
-    changes, starts = np.zeros(len(sizes) * slots, np.int64), np.zeros(len(sizes) * slots, bool)
-    for amount, opening, length in ([column.to_numpy() for column in batch.columns] for batch in held):
-        np.add.at(changes, opening, amount)
-        np.subtract.at(changes, opening + length, amount)
-        starts[opening] = True
-    levels = changes.reshape(-1, slots)
+        )
+        select amount, cast(node * {slots} + opened as int) as opening,
+               cast(node * {slots} + closed as int) as closing
+        from {on_each_node(trace, "holdings")} h""")
+    levels = np.zeros((len(sizes), slots), np.int64)
+    for amount, opening, closing in ([column.to_numpy() for column in batch.columns] for batch in held):
+        np.add.at(levels.ravel(), opening, amount)
+        np.subtract.at(levels.ravel(), closing, amount)
     np.cumsum(levels, axis=1, out=levels)
-    sizes = np.where(np.isnan(sizes), levels.max(axis=1), sizes)
-    starts[::slots] = False
-    readings = np.flatnonzero(starts & np.repeat(sizes > 0, slots))
-    quarters = np.ceil(4 * levels.ravel()[readings - 1] / sizes[readings // slots])
-    bands = np.zeros(len(changes) // _PACKED + 1, np.int64)
-    np.add.at(bands, readings // _PACKED, quarters.clip(1, len(LOADS)).astype(np.int64) << readings % _PACKED * 3)
-    return pa.table({"pack": np.arange(len(bands)), "bands": bands})
+    cpus = 1e6 * sizes["cpus"].to_numpy()
+    return Loads(levels, np.where(np.isnan(cpus), levels.max(axis=1), cpus), first, slot)

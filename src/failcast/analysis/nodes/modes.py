@@ -5,15 +5,17 @@ single mode there is none, so each comparison is an exact binomial test, correct
 widths that were tried. Unlike the dip test it is exact for counts, and it sees a second mode of a few dozen servers.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtri, pdtr, pdtrc
 
+from failcast.analysis.nodes.blocks import Floats, add, runs
 from failcast.analysis.nodes.constants import SIGNIFICANCE
-from failcast.engine.base import Relation
-from failcast.trace.trace import Trace
+from failcast.analysis.nodes.outcomes import Outcomes
+from failcast.analysis.nodes.trials import Trials
 
 FEWEST_NODES = 20
 """With fewer, not even the cleanest split could be significant."""
@@ -46,16 +48,18 @@ class Distribution:
     """Of how far each server's failures lie from what its own mix of work leads one to expect."""
 
 
-def distribution(trace: Trace, outcomes: Relation, trials: Relation) -> Distribution | None:
-    """None if there are too few nodes, or no failures."""
-    failures = trace.query(f"select sum(failed) as n from {outcomes} group by node")["n"].to_numpy()
-    if len(failures) < FEWEST_NODES or not failures.any():
+def distribution(outcomes: Outcomes, trials: Iterable[Trials]) -> Distribution | None:
+    """None if there are too few nodes."""
+    failures = np.concatenate([np.add.reduceat(each.failed, runs(each.node)[0], dtype=int) for each in outcomes.blocks])
+    if len(failures) < FEWEST_NODES:
         return None
-    mixes = trace.query(f"""
-        select sum(failed) as observed, sum(rate) as expected
-        from {trials} t join (select work, avg(failed) as rate from {trials} group by work) w on t.work = w.work
-        group by node having sum(rate) > 0 order by node""")
-    residuals = _residuals(mixes["observed"].to_numpy(), mixes["expected"].to_numpy())
+    works, mixes = np.zeros((2, outcomes.works)), np.zeros((2, outcomes.nodes))
+    for block in trials:
+        add(works, block.work, block.failed, 1)
+    rates = works[0] / np.maximum(works[1], 1)
+    for block in trials:
+        add(mixes, block.node, block.failed, rates[block.work])
+    residuals = _residuals(*mixes[:, mixes[1] > 0])
     counts, nodes = np.unique(failures, return_counts=True)
     histogram = dict(zip(counts.tolist(), nodes.tolist(), strict=True))
     return Distribution(len(failures), histogram, find_modes(failures), find_modes(residuals, _STEP))
@@ -82,7 +86,7 @@ def find_modes(values: ArrayLike, step: float = 1) -> Modes:
     return Modes(best, (least + valley) * step, int(np.sum(steps >= valley)))
 
 
-def _residuals(observed: NDArray[np.int64], expected: NDArray[np.float64]) -> NDArray[np.float64]:
+def _residuals(observed: Floats, expected: Floats) -> Floats:
     """Randomised quantile residuals (Dunn and Smyth): standard normal if the counts are Poisson, however small."""
     draw = np.random.default_rng(0).random(len(observed))
     one_less = np.maximum(observed - 1, 0)

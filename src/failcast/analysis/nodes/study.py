@@ -4,12 +4,15 @@ import logging
 from dataclasses import dataclass
 
 import pyarrow as pa
+from scipy.special import gammaincinv
 
 from failcast.analysis.nodes.evidence import TRIAL
 from failcast.analysis.nodes.modes import Distribution, distribution
-from failcast.analysis.nodes.suspects import Node, judge_nodes, ratio_interval
+from failcast.analysis.nodes.outcomes import node_outcomes
+from failcast.analysis.nodes.suspects import judge_nodes
 from failcast.analysis.nodes.traits import Group, failures_by_trait
-from failcast.analysis.nodes.trials import node_outcomes, node_trials
+from failcast.analysis.nodes.trials import node_trials
+from failcast.analysis.nodes.verdicts import Node
 from failcast.trace.trace import Trace, per_trace
 
 _TIME = pa.timestamp("us", "UTC")
@@ -45,20 +48,29 @@ class NodeStudy:
 
 
 def row_of(node: Node) -> dict[str, object]:
-    ratio = dict(zip(("ratio", "ratio_low", "ratio_high"), ratio_interval(node.observed, node.expected), strict=True))
+    ratio = dict(zip(("ratio", "ratio_low", "ratio_high"), _ratio_interval(node.observed, node.expected), strict=True))
     return vars(node) | ratio | {"suspect": node.suspect, "black_hole": node.black_hole}
+
+
+def _ratio_interval(observed: float, expected: float) -> tuple[float, float, float] | tuple[None, None, None]:
+    """Observed over expected, and its exact 95% interval as a Poisson count."""
+    if not expected:
+        return None, None, None
+    low = float(gammaincinv(observed, 0.025)) if observed else 0.0
+    return observed / expected, low / expected, float(gammaincinv(observed + 1, 0.975)) / expected
 
 
 @per_trace
 def study_nodes(trace: Trace) -> NodeStudy:
-    if not (trace.knows("nodes") and trace.rows(f"select job from {trace.attempts} where {TRIAL} limit 1")):
+    if not trace.rows(f"select job from {trace.attempts} where {TRIAL} limit 1"):
         return NodeStudy()
     logging.getLogger(__name__).info("Comparing nodes")
     outcomes = node_outcomes(trace)
     trials = node_trials(trace, outcomes)
-    study = NodeStudy(judge_nodes(trace, outcomes, trials))
-    if any(node.failures for node in study.nodes):
-        traits = failures_by_trait(trace, outcomes, trials, [node.node for node in study.suspects])
-        study = NodeStudy(study.nodes, traits, distribution(trace, outcomes, trials))
-    trace.drop(outcomes, trials)
-    return study
+    judged = judge_nodes(trace, outcomes, trials)
+    trace.drop(outcomes.failures)
+    nodes = tuple(sorted(judged.values(), key=lambda n: (not n.suspect, n.q_value, n.verdict, -n.failures, n.node)))
+    if not any(node.failures for node in nodes):
+        return NodeStudy(nodes)
+    suspects = [number for number, node in judged.items() if node.suspect]
+    return NodeStudy(nodes, failures_by_trait(trace, outcomes, trials, suspects), distribution(outcomes, trials))

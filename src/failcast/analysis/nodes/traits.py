@@ -1,12 +1,17 @@
 """Failures against what servers are: platform, shape, load, switch, and removals from the cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
 from failcast.analysis.contrasts import Effect, Strata, contrasts
+from failcast.analysis.nodes.blocks import Block, Integers, distinct
 from failcast.analysis.nodes.constants import SIGNIFICANCE
 from failcast.analysis.nodes.hardware import LOADS, Loads, hardware, node_loads, shape_name
-from failcast.analysis.nodes.trials import hosts
+from failcast.analysis.nodes.hosts import hosts
+from failcast.analysis.nodes.outcomes import Outcomes
 from failcast.engine.base import Relation
 from failcast.engine.sql import key_of, lits
 from failcast.trace.trace import Trace
@@ -34,12 +39,28 @@ class Group:
     """Even after allowing for the number of groups that were compared."""
 
 
-def failures_by_trait(trace: Trace, outcomes: Relation, trials: Relation, suspects: Sequence[str]) -> tuple[Group, ...]:
+def failures_by_trait(
+    trace: Trace, outcomes: Outcomes, trials: Iterable[Block], suspects: Sequence[int]
+) -> tuple[Group, ...]:
+    described = trace.table(f"""
+        select *, min(node) over (partition by by_platform, by_family, by_switch, by_shape, by_removals) as kind from (
+            select number as node, {f"number in ({lits(suspects)})" if suspects else "false"} as suspect,
+                   platform as by_platform, family as by_family, switch as by_switch,
+                   case when cpus + memory is not null then {key_of("cpus", "memory")} end as by_shape,
+                   cast(case when removals > 2 then 2 else removals end as varchar) as by_removals
+            from {hosts(trace)} left join {hardware(trace)} h on name = h.node) traits""")
+    kinds = trace.query(f"select kind from {described} order by node")["kind"].to_numpy()
     loads = node_loads(trace)
-    suspect = f"name in ({lits(suspects)})" if suspects else "false"
-    raw = _cells(trace, outcomes, "node", suspect, loads)
-    sound = f"(select * from {trials} where node not in (select number from {hosts(trace)} where {suspect}))"
-    alike = _cells(trace, sound, "work", suspect, loads)
+
+    def cells(parts: Iterable[pa.Table]) -> Relation:
+        sums = trace.table(pa.concat_tables(parts))
+        joined = trace.table(f"select * from {sums} join {described} using (node)")
+        trace.drop(sums)
+        return joined
+
+    raw = cells(_sums(block, block.node, np.zeros_like(block.work), loads) for block in outcomes.blocks)
+    sound = (block[~np.isin(block.node, suspects)] for block in trials)
+    alike = cells(_sums(block, kinds[block.node], block.work, loads) for block in sound)
     spellings: dict[str, Callable[[str], str]] = {
         "platform": str,
         "family": str,
@@ -49,29 +70,18 @@ def failures_by_trait(trace: Trace, outcomes: Relation, trials: Relation, suspec
         "removals": lambda count: _REMOVALS[int(count)],
     }
     groups = tuple(group for trait, spell in spellings.items() for group in _groups(trace, raw, alike, trait, spell))
-    trace.drop(raw, alike)
-    if loads:
-        trace.drop(loads.table)
+    trace.drop(raw, alike, described)
     return groups
 
 
-def _cells(trace: Trace, trials: str, unit: str, suspect: str, loads: Loads | None) -> Relation:
-    """Trials and failures, `n` and `f`, by `unit` and by each trait."""
-    traits = "suspect, by_platform, by_family, by_switch, by_shape, by_removals"
-    return trace.table(f"""
-        with described as (
-            select number, {suspect} as suspect, platform as by_platform, family as by_family, switch as by_switch,
-                   case when cpus + memory is not null then {key_of("cpus", "memory")} end as by_shape,
-                   cast(case when removals > 2 then 2 else removals end as varchar) as by_removals
-            from {hosts(trace)} left join {hardware(trace)} on name = node
-        ), kinds as (
-            select number, min(number) over (partition by {traits}) as kind from described
-        ), sums as (
-            select {unit}, kind, {"band" if loads else "cast(null as int)"} as by_load,
-                   sum(1e0 / width) as n, sum(failed / width) as f
-            from {loads.of(trials) if loads else trials} t join kinds on node = number group by all
-        )
-        select * from sums join described on kind = number""")
+def _sums(block: Block, node: Integers, work: Integers, loads: Loads | None) -> pa.Table:
+    """Trials and failures, `n` and `f`, by `node`, `work` and load."""
+    band = loads.bands(block) if loads else np.full(len(node), -1)
+    shape = (node.max(initial=0) + 1, work.max(initial=0) + 1, len(LOADS) + 1)
+    keys, cell = distinct(np.ravel_multi_index((node, work, band + 1), shape))
+    node, work, band = np.unravel_index(keys, shape)
+    n, f = (np.bincount(cell, count / block.width).astype(float) for count in (1, block.failed))
+    return pa.table({"node": node, "work": work, "by_load": pa.array(band - 1, mask=band == 0), "n": n, "f": f})
 
 
 def _groups(trace: Trace, raw: Relation, alike: Relation, trait: str, spell: Callable[[str], str]) -> Iterator[Group]:

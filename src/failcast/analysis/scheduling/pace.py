@@ -7,7 +7,7 @@ from typing import Literal
 
 from failcast.analysis.contrasts import Effect, Strata, Trend, contrasts, raw_slope, slope
 from failcast.analysis.nodes.hardware import hardware, shape_name
-from failcast.analysis.nodes.trials import node_name
+from failcast.analysis.nodes.hosts import node_name
 from failcast.engine.base import Relation
 from failcast.engine.sql import key_of
 from failcast.trace.periods import OVER_AT

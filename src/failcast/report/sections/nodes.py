@@ -7,8 +7,8 @@ from failcast import words
 from failcast.analysis.nodes.constants import FALSE_DISCOVERY_RATE
 from failcast.analysis.nodes.modes import Distribution, Modes
 from failcast.analysis.nodes.study import NodeStudy, row_of, study_nodes
-from failcast.analysis.nodes.suspects import Node
 from failcast.analysis.nodes.traits import Group
+from failcast.analysis.nodes.verdicts import Node
 from failcast.report import effects
 from failcast.report.blocks import Block, Chart, Column, Section, Table, Text
 from failcast.report.inputs import remedy
