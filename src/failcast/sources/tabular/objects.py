@@ -26,10 +26,12 @@ class CutShort(InputError):
 
 
 def objects(file: LogFile) -> Iterator[tuple[int, Any]]:
-    """The values of JSON Lines, or the items of one list, each with its line."""
+    """The values of JSON Lines, or the items of lists, each with its line."""
     with file.text() as text:
         stream = _Stream(text)
-        yield from stream.items() if stream.peek() == "[" else stream.values_until("")
+        while stream.peek() == "[":
+            yield from stream.items()
+        yield from stream.values_until("")
 
 
 def listed(file: LogFile, key: str) -> Iterator[tuple[int, Any]]:
