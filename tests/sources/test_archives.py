@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import failcast
-from failcast.sources import archives
+from failcast.sources import archives, logfile
 from samples import JOBS, SAMPLES, check_attempts
 
 PACKERS = {
@@ -91,11 +91,11 @@ def test_an_archive_neither_writes_nor_reads_outside_its_place(jobs_in, tmp_path
 
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
 def test_what_unpacks_past_the_limit_is_refused(pack, jobs_in, monkeypatch):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED", 2**20)
-    monkeypatch.setattr(archives, "GROWTH", 1)
+    monkeypatch.setattr(logfile, "ALWAYS_ALLOWED", 2**20)
+    monkeypatch.setattr(logfile, "GROWTH", 1)
     half = pack(day(1) + b"\n" * 600_000)
     assert jobs_in(tar({"1": half})) == ["1"]
-    for content in (tar({"1": half, "2": half}), pack(tar({"1": b"\n" * 2**21}))):
+    for content in (tar({"1": half, "2": half}), pack(tar({"1": b"\n" * 2**21})), pack(day(1) + b"\n" * 2**21)):
         with pytest.raises(failcast.FailcastError, match="log: unpacks to more than its limit"):
             jobs_in(content)
 

@@ -54,6 +54,13 @@ def test_arrow_reads_a_file_with_quoted_cells(tmp_path):
     assert (block.lines.to_pylist(), block.columns["Name"].to_pylist()) == ([2, 3], ["a, b", ""])
 
 
+def test_long_lines_come_in_smaller_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(strict, "BLOCK_CHARACTERS", 150)
+    file = written(tmp_path / "log.csv", [f"{job},FAILED,{'x' * 90}" for job in range(5)])
+    blocks = strict.leading_blocks(file, HEADER, {"Job ID": 0})
+    assert [block.columns["Job ID"].to_pylist() for block in blocks] == [["0", "1"], ["2", "3"], ["4"]]
+
+
 def test_a_separator_of_several_characters_is_named(tmp_path):
     log = saved_log(tmp_path, "time::type::collection_id::priority\n600000000::0::5::100\n")
     with pytest.raises(failcast.FailcastError, match="line 1: columns are separated by '::'"):

@@ -7,20 +7,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from failcast.errors import InputError
-from failcast.sources.logfile import LogFile
+from failcast.sources.logfile import LogFile, check_unpacked
 
-GROWTH = 200
-"""Logs shrink 5 to 50 times."""
-ALWAYS_ALLOWED = 2**30
 MEMBERS = 100_000
 NESTING = 2
 _CHUNK = 2**20
 _NAMES_KEPT = 8
-
-
-def is_tar(file: LogFile) -> bool:
-    with file.content() as content:
-        return content.read(tarfile.BLOCKSIZE)[257:].startswith(b"ustar")
 
 
 class Unpacker:
@@ -28,7 +20,7 @@ class Unpacker:
 
     def __init__(self, file: LogFile, scratch: Path) -> None:
         self._scratch = scratch
-        self._limit = max(ALWAYS_ALLOWED, GROWTH * file.path.stat().st_size)
+        self._packed = file.path.stat().st_size
         self._bytes = self._members = 0
 
     def plain(self, file: LogFile) -> LogFile:
@@ -45,7 +37,7 @@ class Unpacker:
         whole = self.plain(archive).path
         self._bytes = before
         for place, file in self._files(archive, whole):
-            if is_tar(file):
+            if file.tar:
                 yield from self.members(file, depth + 1)
             else:
                 yield place, self.plain(file)
@@ -74,9 +66,7 @@ class Unpacker:
         self._allow(member.size)
 
     def _allow(self, size: int) -> None:
-        if self._bytes + size > self._limit:
-            limit = f"{self._limit / 2**30:,.1f} GiB"
-            raise InputError(f"unpacks to more than its limit of {limit}: if you trust it, unpack it yourself")
+        check_unpacked(self._bytes + size, self._packed)
 
     def _copy(self, content: IO[bytes], like: Path) -> Path:
         """Google's files are known by their own and their folders' names, so those are kept."""

@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse
 from operator import itemgetter
 from pathlib import Path, PurePath
 
 from failcast.engine.base import Engine
 from failcast.errors import FailcastError, InputError, in_file
-from failcast.sources.archives import Unpacker, is_tar
+from failcast.sources.archives import Unpacker
 from failcast.sources.formats import reader_for
 from failcast.sources.logfile import Hints, LogFile, Reader
 from failcast.sources.profile import Profile
@@ -37,7 +36,6 @@ _COMPANIONS = (
     "thumbs.db",
     "desktop.ini",
 )
-_BLANK = 1024
 _NUMBERING = re.compile(r"\.(gz|bz2|xz|zst)$|[\W\d]")
 PASSED_OVER = "Files that lie beside the scheduler's logs, and are no logs of jobs, were passed over."
 
@@ -46,14 +44,15 @@ def inputs(paths: Sequence[Path], hints: Hints, scratch: Path) -> list[Input]:
     """Every log among the files, folders and archives. `-` is standard input."""
     try:
         given = [[log for file in _files(path, scratch) for log in _unpacked(file, scratch)] for path in paths]
-        # Among daily files, a quiet day's is empty.
-        found = [log for files in given for log in _inputs(list(filterfalse(_empty, files)), hints)]
+        found = [log for files in given for log in _inputs(files, hints)]
         return found or [input_of(file, hints) for files in given for file in files]
     except OSError as error:
         raise FailcastError(f"{error.filename}: cannot read it ({error.strerror}): check the path") from error
 
 
 def _inputs(files: Sequence[LogFile], hints: Hints) -> list[Input]:
+    # Among daily files, a quiet day's is empty.
+    files = [file for file in files if not file.empty]
     strangers = _strangers(files)
     return [input_of(file, hints, (PASSED_OVER,) if strangers else ()) for file in files if file not in strangers]
 
@@ -95,7 +94,7 @@ def _files(path: Path, scratch: Path) -> Iterator[LogFile]:
 
 def _unpacked(file: LogFile, scratch: Path) -> list[LogFile]:
     with in_file(file.name):
-        return _logs(Unpacker(file, scratch).members(file), file.name) if is_tar(file) else [file]
+        return _logs(Unpacker(file, scratch).members(file), file.name) if file.tar else [file]
 
 
 def _logs(files: Iterable[tuple[PurePath, LogFile]], name: str) -> list[LogFile]:
@@ -109,12 +108,6 @@ def _logs(files: Iterable[tuple[PurePath, LogFile]], name: str) -> list[LogFile]
 def _may_be_log(place: PurePath) -> bool:
     hidden = any(part.startswith(".") for part in place.parts)
     return not hidden and not any(PurePath(place.name.lower()).match(pattern) for pattern in _COMPANIONS)
-
-
-def _empty(file: LogFile) -> bool:
-    with in_file(file.name), file.content() as content:
-        # Grid Engine begins each new file with comments.
-        return not re.sub(rb"(?m)^#.*", b"", content.read(_BLANK)).strip() and not content.read(1)
 
 
 def input_of(file: LogFile, hints: Hints, notes: tuple[str, ...] = ()) -> Input:

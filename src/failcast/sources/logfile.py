@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TextIO
 
-from failcast.errors import BadCompression, InputError
+from failcast.errors import BadCompression, InputError, in_file
 
 if TYPE_CHECKING:
     from failcast.engine.base import Engine
@@ -24,6 +25,25 @@ if TYPE_CHECKING:
 
 HEAD_CHARACTERS = 256 * 1024
 LONGEST_LINE = 1024 * 1024
+GROWTH = 200
+"""Logs shrink 5 to 50 times."""
+ALWAYS_ALLOWED = 2**30
+_OPENING = 1024
+
+
+def check_unpacked(size: int, packed: int) -> None:
+    if size > (limit := max(ALWAYS_ALLOWED, GROWTH * packed)):
+        raise InputError(
+            f"unpacks to more than its limit of {limit / 2**30:,.1f} GiB: if you trust it, unpack it yourself"
+        )
+
+
+class _Gzip(gzip.GzipFile):
+    """Its text is read as a stream, within the same limit as what is unpacked to disk."""
+
+    def read1(self, size: int = -1) -> bytes:
+        check_unpacked(self.tell(), os.fstat(self.fileno()).st_size)
+        return super().read1(size)
 
 
 def _open_zstd(path: Path) -> Any:
@@ -34,7 +54,7 @@ def _open_zstd(path: Path) -> Any:
 
 # By the bytes with which each begins, since names mislead: Google's `.parquet.gz` is no gzip file.
 _COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {
-    rb"\x1f\x8b": gzip.open,
+    rb"\x1f\x8b": _Gzip,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
     rb"\(\xb5/\xfd|[P-_]\*M\x18": _open_zstd,
@@ -65,6 +85,20 @@ class LogFile:
             return file.read(10)
 
     @cached_property
+    def _opening(self) -> bytes:
+        with in_file(self.name), self.content() as content:
+            return content.read(_OPENING)
+
+    @property
+    def tar(self) -> bool:
+        return self._opening[257:].startswith(b"ustar")
+
+    @property
+    def empty(self) -> bool:
+        """Grid Engine begins each new file with comments."""
+        return len(self._opening) < _OPENING and not re.sub(rb"(?m)^#.*", b"", self._opening).strip()
+
+    @cached_property
     def origin(self) -> str:
         """Tells this file from others by how it begins, and so stays the same as a long log grows."""
         with self.content() as file:
@@ -76,7 +110,7 @@ class LogFile:
 
     @property
     def gzipped(self) -> bool:
-        return self.compression is gzip.open
+        return self.compression is _Gzip
 
     @property
     def parquet(self) -> bool:

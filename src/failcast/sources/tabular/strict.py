@@ -14,6 +14,9 @@ from failcast.sources.logfile import LogFile
 from failcast.sources.tabular.block import TEXT, Block
 from failcast.sources.tabular.delimited import BLOCK_ROWS, Header
 
+BLOCK_CHARACTERS = 64 * 1024 * 1024
+"""Whole lines are held, and some exports have each job's script in a column that is not wanted."""
+
 
 def leading_blocks(file: LogFile, header: Header, places: Mapping[str, int]) -> Iterator[Block]:
     """The file's blocks, up to the first that holds any other kind of line."""
@@ -22,7 +25,7 @@ def leading_blocks(file: LogFile, header: Header, places: Mapping[str, int]) -> 
         rest = iter(lambda: text.readline(longest), "")
         if any(len(title) >= longest for title in itertools.islice(rest, header.line)):
             return
-        while batch := list(itertools.islice(rest, BLOCK_ROWS)):
+        while batch := list(_some(rest)):
             lines = pa.array(batch, TEXT)
             if max(map(len, batch)) >= longest or not _all_rows(lines, header):
                 return
@@ -32,6 +35,14 @@ def leading_blocks(file: LogFile, header: Header, places: Mapping[str, int]) -> 
                 return
             yield Block(columns, pa.array(np.arange(first, first + len(lines))))
             first += len(lines)
+
+
+def _some(lines: Iterator[str]) -> Iterator[str]:
+    room = BLOCK_CHARACTERS
+    for line in itertools.islice(lines, BLOCK_ROWS):
+        yield line
+        if (room := room - len(line)) < 0:
+            return
 
 
 def _all_rows(lines: pa.Array, header: Header) -> bool:
