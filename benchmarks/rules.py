@@ -13,9 +13,10 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
+from failcast.learn.arrays import Floats
 from failcast.learn.backtest import Backtest
 from failcast.learn.examples import groups, weights
-from failcast.learn.features import Floats, column
+from failcast.learn.features import column
 from failcast.learn.metrics import Ranking
 from failcast.learn.rrl import RRLClassifier
 from failcast.learn.rrl.formulas import conditions_of

@@ -13,6 +13,7 @@ from failcast import words
 from failcast.analysis.cost import priced
 from failcast.engine.sql import SECOND, lit, micros
 from failcast.errors import FailcastError
+from failcast.learn.arrays import Floats
 from failcast.learn.cases import (
     JUDGED,
     STARTED_AT,
@@ -32,7 +33,7 @@ from failcast.learn.constants import (
     TRAINING_SHARE,
 )
 from failcast.learn.examples import Sample, at_stages, examples, weights
-from failcast.learn.features import Floats, column
+from failcast.learn.features import column
 from failcast.learn.history import temporary
 from failcast.learn.metrics import Ranking
 from failcast.learn.model import fit_phases

@@ -20,8 +20,9 @@ from failcast.engine.duck import DuckEngine
 from failcast.engine.limits import LEAST_MEMORY, Limits
 from failcast.engine.sql import EPOCH, SECOND, lit, lits, micros
 from failcast.learn import history, recent
+from failcast.learn.arrays import Floats
 from failcast.learn.cases import current_cases
-from failcast.learn.features import MEASURES, Floats, feature_columns, measured, with_dependencies
+from failcast.learn.features import MEASURES, feature_columns, measured, with_dependencies
 from failcast.learn.history import FAMILIES, LOOKUPS, SHARED, Slice
 from failcast.learn.state import MAXIMA, SUMS, State, moments_by_key
 from failcast.trace.reading import Source

@@ -12,14 +12,15 @@ import pyarrow as pa
 from failcast.analysis.estimates import median
 from failcast.engine.sql import SECOND, micros
 from failcast.errors import unknown
+from failcast.learn.arrays import Flags, Floats
 from failcast.learn.backtest import HINDSIGHT, Backtest, Losses, backtest, baselines
 from failcast.learn.cases import STAGES, Period, age_of
 from failcast.learn.constants import AGE_BANDS, MIN_FAILURES, REACTION, RISK_BANDS, TEST_ROWS, TRAINING_SHARE
 from failcast.learn.examples import at_stages, groups, weights
-from failcast.learn.features import Floats, column
+from failcast.learn.features import column
 from failcast.learn.fit import training_weights, with_new_trees
 from failcast.learn.key_features import key_features
-from failcast.learn.metrics import Flags, Interval, Ranking, Scores, measure
+from failcast.learn.metrics import Interval, Ranking, Scores, measure
 from failcast.learn.model import fit_phases, phase_of
 from failcast.trace.trace import Trace
 

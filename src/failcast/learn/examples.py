@@ -8,10 +8,11 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from failcast.engine.sql import lit
+from failcast.learn.arrays import Floats
 from failcast.learn.cases import Period, labelled_cases
 from failcast.learn.catalogue import counts_of, features_of
 from failcast.learn.constants import SAMPLED_FAILURES
-from failcast.learn.features import CONTEXT, INPUTS, ORDER, Floats, column, feature_queries
+from failcast.learn.features import CONTEXT, INPUTS, ORDER, column, feature_queries
 from failcast.learn.history import temporary
 from failcast.learn.running import places
 from failcast.trace.trace import Trace

@@ -18,7 +18,6 @@ from failcast.learn.history import WIDEST_SLICE, History, Slice, active_attempts
 from failcast.trace.trace import Trace
 from failcast.trace.usage import PEAK_MEMORY, samples
 
-Floats = npt.NDArray[np.float64]
 Rows: TypeAlias = "pa.Table | pa.RecordBatch"
 
 IDENTITY = ("job", "task", "attempt", "started_at", "stage", "at_us")

@@ -11,6 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from failcast.engine.sql import HOUR
+from failcast.learn.arrays import Floats
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.constants import (
     COME_TRUE,
@@ -27,7 +28,7 @@ from failcast.learn.constants import (
     XGBOOST,
 )
 from failcast.learn.examples import groups, weights
-from failcast.learn.features import Floats, column, matrix
+from failcast.learn.features import column, matrix
 from failcast.learn.metrics import Ranking
 from failcast.learn.predictor import (
     CAUSES,

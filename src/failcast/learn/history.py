@@ -18,8 +18,9 @@ from failcast.engine.base import Relation
 from failcast.engine.files import remove
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import HOUR, SECOND, key_of
+from failcast.learn.arrays import Integers
 from failcast.learn.cases import REQUEST, attempt_times
-from failcast.learn.running import Integers, places, recurrence, running_max
+from failcast.learn.running import places, recurrence, running_max
 from failcast.trace.trace import Trace
 
 FAMILIES = {

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from failcast.learn.features import Floats
+from failcast.learn.arrays import Flags, Floats
 
-Flags = npt.NDArray[np.bool_]
 Interval = tuple[float, float]
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from failcast.learn.arrays import Floats
 from failcast.learn.constants import LEAN, PRIOR_RATE
-from failcast.learn.features import Floats, Rows, column, matrix
+from failcast.learn.features import Rows, column, matrix
 from failcast.learn.trees import Trees
 
 RATE = "smoothed_rate"

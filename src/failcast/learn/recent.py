@@ -16,10 +16,11 @@ from failcast.engine.base import Relation
 from failcast.engine.files import remove
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import SECOND, key_of
+from failcast.learn.arrays import Floats, Integers
 from failcast.learn.cases import JUDGED, REQUEST, attempt_times
 from failcast.learn.constants import BURST, HALF_LIVES
 from failcast.learn.history import Slice, temporary
-from failcast.learn.running import Floats, Integers, places, recurrence
+from failcast.learn.running import places, recurrence
 from failcast.trace.programs import OWNED_BY
 from failcast.trace.trace import Trace
 

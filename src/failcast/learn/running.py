@@ -1,11 +1,9 @@
 """Running totals by key, over rows that are in order of key and then of time."""
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
-Floats = npt.NDArray[np.float64]
-Integers = npt.NDArray[np.int64]
+from failcast.learn.arrays import Floats, Integers
 
 
 def places(keys: pa.Array | pa.ChunkedArray, known: pa.Array) -> Integers:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from failcast.learn import recent
-from failcast.learn.features import Floats
+from failcast.learn.arrays import Floats
 from failcast.learn.history import FADE_OF, TALLIES
 
 SUMS, MAXIMA = ([name for name, how in TALLIES.items() if how == kind] for kind in ("sum", "max"))

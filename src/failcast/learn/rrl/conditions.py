@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from failcast.learn.rrl.formulas import Condition, Floats
+from failcast.learn.arrays import Floats
+from failcast.learn.rrl.formulas import Condition
 
 
 def roundest(low: float, high: float) -> float:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
-Flags = NDArray[np.bool_]
+from failcast.learn.arrays import Flags, Floats
+
 Operator = Literal[">", "<=", "==", "!=", "known", "unknown"]
 Word = Literal["and", "or"]
 WORDS: tuple[Word, Word] = ("and", "or")

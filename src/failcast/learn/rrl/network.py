@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from failcast.learn.rrl.formulas import Floats
+from failcast.learn.arrays import Floats
 
 ALPHA, BETA, GAMMA = 0.9, 3, 3
 """The shape of the smooth stand-in."""

@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from failcast import defaults, words
 from failcast.errors import FailcastError, unknown
+from failcast.learn.arrays import Flags, Floats
 from failcast.learn.backtest import Backtest, UntestableError, backtest, baselines
 from failcast.learn.cases import Period
 from failcast.learn.constants import MIN_FAILURES, RULE_ROWS, RULES_LIMIT
 from failcast.learn.examples import at_stages, weights
-from failcast.learn.features import Floats, column
+from failcast.learn.features import column
 from failcast.learn.metrics import Ranking
-from failcast.learn.rrl.formulas import Flags, Formula, conditions_of
+from failcast.learn.rrl.formulas import Formula, conditions_of
 from failcast.learn.rules.model import RuleModel, fit_rules
 from failcast.learn.rules.variables import SCOPES, Variable, Variables
 from failcast.trace.trace import Trace

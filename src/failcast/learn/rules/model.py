@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from failcast import defaults
+from failcast.learn.arrays import Flags, Floats
 from failcast.learn.constants import (
     LEAST_FACTOR,
     LEAST_GAIN,
@@ -26,7 +27,7 @@ from failcast.learn.constants import (
 from failcast.learn.examples import groups
 from failcast.learn.features import column
 from failcast.learn.predictor import rate_among
-from failcast.learn.rrl.formulas import Clause, Condition, Flags, Floats, Formula, Word, conditions_of, joined
+from failcast.learn.rrl.formulas import Clause, Condition, Formula, Word, conditions_of, joined
 from failcast.learn.rrl.training import Training
 from failcast.learn.rules.selection import Dataset, fit_logits, select, with_bias
 from failcast.learn.rules.variables import Variables

@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
+from failcast.learn.arrays import Floats
 from failcast.learn.constants import LEAST_PERIODS, LENGTH_COST, PERIODS, RIDGE
-from failcast.learn.rrl.formulas import Floats, Formula, conditions_of
+from failcast.learn.rrl.formulas import Formula, conditions_of
 
 
 @dataclass(frozen=True)

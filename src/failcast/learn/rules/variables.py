@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from failcast import words
+from failcast.learn.arrays import Floats
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.constants import COMMONEST, CUTS
 from failcast.learn.features import column
 from failcast.learn.rrl.conditions import roundest
-from failcast.learn.rrl.formulas import Condition, Floats
+from failcast.learn.rrl.formulas import Condition
 
 CATEGORIES = {"queue": "queue", "qos": "QOS"}
 """Users and job names are left out: a rule about one goes stale when its code changes, unlike one about its history."""

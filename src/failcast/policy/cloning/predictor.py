@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from failcast.engine.base import Relation
 from failcast.engine.sql import from_micros
+from failcast.learn.arrays import Floats
 from failcast.learn.cases import DRAW, cases_at
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.examples import groups
-from failcast.learn.features import ORDER, Floats, Rows, column, feature_queries, matrix
+from failcast.learn.features import ORDER, Rows, column, feature_queries, matrix
 from failcast.learn.trees import Trees
 from failcast.policy import constants
 from failcast.policy.cloning.gains import clonable
