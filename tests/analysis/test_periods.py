@@ -16,6 +16,7 @@ from failcast.analysis.prices import scale
 from failcast.analysis.series import losses_over_time
 from failcast.analysis.totals import change, totals
 from failcast.config import Prices
+from failcast.report.assembly import build_report
 from failcast.trace import periods
 from support import ROOT, at, record, trace_from
 
@@ -148,6 +149,15 @@ def test_a_job_that_waited_long_does_not_lengthen_the_comparison():
     assert (report.start, (compared.end - compared.start).days) == (at(-30 * DAY), 1)
     assert report.period.endswith("(40 d, with all endings in the last 10 d)")
     assert report.overview.totals.compute == pytest.approx(4 + 30 * 24 + 1)
+
+
+def test_an_owners_first_ending_is_not_taken_for_the_logs():
+    others = [record(n, "failed", n * HOUR, n * HOUR + 60, user="bo") for n in range(240)]
+    own = [record(f"a{n}", "failed", 3 * DAY if n else 0, 3 * DAY + n) for n in range(30)]
+    with trace_from(others + own) as trace:
+        report = build_report(trace, scope={"user": "ada"}, studies=())
+    assert report.opens == report.start
+    assert "first ending" not in str(report.sections)
 
 
 @pytest.mark.parametrize(("long_runs", "opens"), [(1, 3 * DAY), (20, 0)])

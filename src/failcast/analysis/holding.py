@@ -10,8 +10,7 @@ _MEMORY_PER_ATTEMPT = 4000
 
 
 def fits_memory(trace: Trace) -> bool:
-    count: int = trace.row(f"select count(*) as n from {trace.attempts}")["n"]
-    return count * _MEMORY_PER_ATTEMPT <= trace.engine.limits.memory
+    return trace.attempt_count * _MEMORY_PER_ATTEMPT <= trace.engine.limits.memory
 
 
 def held(trace: Trace) -> Trace:

@@ -102,8 +102,7 @@ def build_report(
     files = log.accounting.files
     named = len(files) == 1 and not log.source.simulated
     log_name = SOME_LOG if anonymise or scope else log_name or (shlex.quote(files[0]) if named else SOME_LOG)
-    opens = periods.opening(log)
-    log = belonging_to(log, scope)
+    site, log = log, belonging_to(log, scope)
     if anonymise:
         log = anonymised(log)
         scope = {key: log.row(f"select min({quoted(key)}) as name from {log.attempts}")["name"] or "" for key in scope}
@@ -113,6 +112,8 @@ def build_report(
             trace, blind = held(clipped(log, since, until)), held(periods.between(log, since, until))
         else:
             trace = blind = log = held(log)
+        opens = periods.opening(site if scope else log)
+        opens = opens if opens and trace.start and trace.end and trace.start < opens < trace.end else trace.start
         logging.getLogger(__name__).info("Pricing failures")
         figures = waste(trace)
         studies = studies if figures.attempts else ()
@@ -123,8 +124,8 @@ def build_report(
                 sections += [] if study in _LEARNED else study.sections(blind if study is policies else trace)
             sections += learned()
         sections = _with_absences_gathered(sections)
-        outside = log.row(f"select count(*) as n from {log.attempts}")["n"] - figures.attempts
-        sections.append(Section("input", "About the input", tuple(_input(trace, figures.attempts, outside))))
+        outside = log.attempt_count - figures.attempts
+        sections.append(Section("input", "About the input", tuple(_input(trace, figures.attempts, outside, opens))))
         said = {p.id: wording(trace, p, found.details[p.id], found.currency, log_name) for p in found.problems}
         said = told_apart(found.problems, said)
         costliest, repeated = findings(shortlists(found.problems), said)
@@ -132,7 +133,7 @@ def build_report(
             source=trace.source,
             start=trace.start,
             end=trace.end,
-            opens=opens if opens and trace.start and trace.end and trace.start < opens < trace.end else trace.start,
+            opens=opens,
             verdict=waste_section.verdict(figures),
             outcomes=figures.outcomes,
             outcome_table=waste_section.outcome_table(figures),
@@ -167,7 +168,7 @@ def _with_absences_gathered(sections: list[Section]) -> list[Section]:
     return [each for each in sections if each not in absent] + lacks
 
 
-def _input(trace: Trace, attempts: int, outside: int) -> Iterator[Block]:
+def _input(trace: Trace, attempts: int, outside: int, opens: datetime | None) -> Iterator[Block]:
     accounting = trace.accounting
     total = words.count(attempts + outside, "attempt")
     beyond = f", of which {outside:,} lie outside the period chosen." if outside else "."
@@ -180,7 +181,7 @@ def _input(trace: Trace, attempts: int, outside: int) -> Iterator[Block]:
     else:
         yield Text(f"The work chosen has {total}{beyond}")
     yield from map(Text, [*lacking(trace.source, accounting.lacks), *accounting.notes[:20]])
-    if trace.start and (opens := periods.opening(trace)) and opens > trace.start:
+    if trace.start and opens and opens > trace.start:
         yield Text(
             f"The log's first ending is at {words.stamp(opens)}. Attempts that began earlier, from "
             f"{words.stamp(trace.start)}, count whole."

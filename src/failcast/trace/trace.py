@@ -70,6 +70,10 @@ class Trace:
     def jobs(self) -> Relation:
         return self.tables["jobs"]
 
+    @property
+    def attempt_count(self) -> int:
+        return _count(self)
+
     def __enter__(self) -> Self:
         return self
 
@@ -138,6 +142,11 @@ def per_trace(work: Callable[Concatenate[Trace, P], T]) -> Callable[Concatenate[
         return result
 
     return kept
+
+
+@per_trace
+def _count(trace: Trace) -> int:
+    return int(trace.row(f"select count(*) as n from {trace.attempts}")["n"])
 
 
 @per_trace
