@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from failcast.analysis.retries.tries import fates, good_runs, resubmissions, successes, tries_of
+from failcast.analysis.retries.tries import fates, good_runs, resubmissions, successes
 from failcast.engine.base import Relation
 from failcast.engine.sql import HOUR, SO_FAR, lit
 from failcast.policy.policies import cap_holds
 from failcast.trace.trace import Trace
+
+IS_ORDER = "action in ('hold', 'delay', 'move')"
+"""Whether a decision changes its task's later attempts."""
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,13 @@ def program_caps(trace: Trace, caps: Sequence[int], since: datetime | None = Non
     return tuple(ProgramCap(**row) for row in rows)
 
 
-def effects(trace: Trace, decisions: str) -> Relation:
+def effects(trace: Trace, decisions: str, acted: Relation) -> Relation:
     """What a query's decisions do to each task. The query has a column `policy`, to price several at once.
 
-    `avoided` counts attempts, `saved`, `good` and `lasting` are compute, and `spoiled` marks a held task that went on
-    to finish.
+    `acted` has the tries of those tasks. `avoided` counts attempts, `saved`, `good` and `lasting` are compute, and
+    `spoiled` marks a held task that went on to finish.
     """
-    orders = trace.table(f"select * from ({decisions}) given where action in ('hold', 'delay', 'move')")
-    acted = tries_of(trace, f"select distinct job, task from {orders}")
+    orders = trace.table(f"select * from ({decisions}) given where {IS_ORDER}")
     changes = trace.table(f"""
         with ends as ({fates(trace, acted)}), holds as (
             select policy, job, task, min(decided_us) as held_us, min(attempt) as held_after
@@ -120,7 +122,7 @@ def effects(trace: Trace, decisions: str) -> Relation:
         )
         select * from ({_holds(acted)} union all {_delays(acted)} union all {_moves(acted)}) changed
         join ends using (job, task)""")
-    trace.drop(orders, acted)
+    trace.drop(orders)
     return changes
 
 

@@ -47,7 +47,7 @@ class Comparison:
 
 def compare(trace: Trace, alarms: Relation) -> Comparison:
     """`alarms` is a table of the recogniser's decisions."""
-    changes = effects(trace, _decisions(alarms, tries(trace)))
+    changes = effects(trace, _decisions(alarms, tries(trace)), tries(trace))
     loops, *capped, backoff = accounts(trace, changes, ["loops", *(f"cap:{cap}" for cap in CAPS), "backoff"])
     caps = dict(zip(CAPS, capped, strict=True))
     whole = trace.row(

@@ -100,12 +100,12 @@ def events_sql(
     if signals:
         fields["suspect_node"] = "null", "suspect_node"
         fields |= {name: ("false", f"coalesce({name}, false)") for name in ("outage", "doubtful")}
-    wanted = "true" if lone_starts else f"job in (select job from {trace.attempts} where task <> '')"
+    with_tasks = f"(task <> '' or job in (select distinct job from {trace.attempts} where task <> ''))"
     at_start, at_end = (", ".join(f"{both[side]} as {name}" for name, both in fields.items()) for side in range(2))
     return f"""
-        with chosen as (select * from {with_usage(trace, as_of_end=True)} a where {STARTED} and ({where}))
+        with chosen as (select * from {with_usage(trace, at_failure=True)} a where {STARTED} and ({where}))
         select * from (
-            select {at_start} from chosen where ran and {wanted}
+            select {at_start} from chosen where ran and {"true" if lone_starts else with_tasks}
             union all
             select {at_end} from chosen {f"left join {signals} using (job, task, attempt)" if signals else ""}
             where outcome in ({lits(ENDINGS)})

@@ -14,10 +14,11 @@ import pyarrow as pa
 
 from failcast import defaults, words
 from failcast.analysis.cost import unit
+from failcast.analysis.retries.tries import tries_of
 from failcast.engine.base import Relation
 from failcast.engine.sql import lit
 from failcast.errors import FailcastError
-from failcast.policy.account import Account, ProgramCap, Stopped, accounts, effects, program_caps, stopped
+from failcast.policy.account import IS_ORDER, Account, ProgramCap, Stopped, accounts, effects, program_caps, stopped
 from failcast.policy.cloning.gains import Cloning, gains
 from failcast.policy.decisions import decisions, grants, taken
 from failcast.policy.interface import Policy
@@ -101,7 +102,9 @@ def replay(
 
     decided = trace.table(taken(offers, paid, share))
     trace.drop(*filter(None, (offers, paid)))
-    changes = effects(trace, f"select *, {lit(policy.name)} as policy from {decided}")
+    acted = tries_of(trace, f"select distinct job, task from {decided} where {IS_ORDER}")
+    changes = effects(trace, f"select *, {lit(policy.name)} as policy from {decided}", acted)
+    trace.drop(acted)
     [account] = accounts(trace, changes, [policy.name])
     if cloning:
         waiting = account.waiting_saved + cloning.waiting_saved

@@ -18,10 +18,10 @@ def measures_use(trace: Trace) -> bool:
 
 
 @per_trace
-def with_usage(trace: Trace, as_of_end: bool = False) -> Relation:
+def with_usage(trace: Trace, at_failure: bool = False) -> Relation:
     """The attempts, with `mean_cpus` and `peak_memory` and, where there are samples, `peak_cpus` and `mean_memory`.
 
-    A last sample may end after its attempt. `as_of_end` leaves it out, as a decision made at that moment must.
+    `at_failure` takes only what a decision at a failure has: that attempt's samples, less any that ends after it.
     """
     own_cpus = "cpu_seconds / nullif(elapsed, 0)"
     if not trace.has("usage"):
@@ -29,8 +29,8 @@ def with_usage(trace: Trace, as_of_end: bool = False) -> Relation:
             select *, {own_cpus} as mean_cpus, max_memory as peak_memory, cast(null as double) as peak_cpus,
                    cast(null as double) as mean_memory
             from {trace.attempts}""")
-    ends = f"(select job, task, attempt, {OVER_AT} as over_at from {trace.attempts}) ends"
-    known = f"join {ends} using (job, task, attempt) where ended_at <= over_at" if as_of_end else ""
+    ends = f"(select job, task, attempt, {OVER_AT} as over_at from {trace.attempts} where outcome = 'failed') ends"
+    known = f"join {ends} using (job, task, attempt) where ended_at <= over_at" if at_failure else ""
     sampled = trace.table(f"""
         select job, task, attempt, avg(cpus) as sampled_cpus, max({PEAK_MEMORY}) as sampled_memory,
                max(coalesce(max_cpus, cpus)) as peak_cpus, avg(memory) as mean_memory

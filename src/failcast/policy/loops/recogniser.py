@@ -6,7 +6,7 @@ All its state belongs to one program or another, so programs can be replayed apa
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from failcast.analysis.retries.tries import tries
+from failcast.analysis.retries.tries import STARTED, tries
 from failcast.defaults import KILLER_FAILURES
 from failcast.engine.sql import HOUR
 from failcast.policy import constants
@@ -15,6 +15,7 @@ from failcast.policy.loops.evidence import Evidence, FailureRun, Job
 from failcast.policy.loops.scorecard import log_odds
 from failcast.policy.model import PolicyModel
 from failcast.trace.causes import is_fault
+from failcast.trace.periods import OVER_AT
 from failcast.trace.programs import PAUSE_DAYS
 from failcast.trace.trace import Trace
 
@@ -174,9 +175,15 @@ def bears_on_alarms(trace: Trace) -> str:
                 from {tries(trace)} where counts group by job
             ) j using (job)
             where (tasks >= {constants.CROWD} or n > tasks) and coalesce(epoch_us(started_at), 0) <= last_us)
-        or (outcome = 'finished' and a.program in (
-            select program from {tries(trace)} where counts
-            group by program having count(distinct job) >= {constants.FEWEST_JOBS}))"""
+        or a.job || '|' || a.task in (
+            select job || '|' || task from (
+                select job, task, lag(outcome) over (partition by program order by {OVER_AT}, job, task, attempt)
+                       as previous
+                from {trace.attempts}
+                where outcome in ('finished', 'failed') and {STARTED} and not interactive and program in (
+                    select program from {tries(trace)} where counts
+                    group by program having count(distinct job) >= {constants.FEWEST_JOBS})
+            ) endings where previous = 'failed')"""
 
 
 def _is_stale(job: Job, now: int) -> bool:
