@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import failcast
-from failcast.learn.backtest import backtest
+from failcast.analysis.cost import waste
+from failcast.analysis.holding import held
+from failcast.learn.backtest import backtest, brief_backtest
 from failcast.learn.evaluation import evaluation
 from failcast.learn.key_features import key_features
 from failcast.learn.metrics import Ranking, measure
@@ -129,6 +131,17 @@ def test_the_report_tests_the_latest_part_of_a_huge_log(monkeypatch):
         [section] = sections(trace)
     assert at(100 * HOUR) < section.figures.training.start < at(140 * HOUR)
     assert "best baseline" in section.headline
+
+
+def test_the_latest_part_of_a_huge_log_is_priced_as_in_the_whole_whatever_the_memory(monkeypatch):
+    monkeypatch.setattr("failcast.learn.backtest.REPORT_ATTEMPTS", 450)
+    # Only the last of these checkpoints is in that part, where it would pass for a loss.
+    run = {"cause": "timeout", "name": "long", "cpus": 1000.0}
+    chain = [record(f"c{n}", "failed", hour * HOUR, (hour + 5) * HOUR, **run) for n, hour in enumerate((50, 70, 220))]
+    with trace_from(workload(0) + chain) as trace:
+        assert waste(trace).count("checkpoint") == 3
+        lost = [max(brief_backtest(log).tested["lost"].to_pylist()) for log in (trace, held(trace))]
+    assert lost[0] == lost[1] < 1000
 
 
 def test_on_atlas_the_model_beats_every_baseline_and_is_calibrated(atlas):

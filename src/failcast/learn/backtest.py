@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from failcast import words
+from failcast.analysis.charges import charges
 from failcast.analysis.cost import priced
 from failcast.engine.sql import SECOND, lit, micros
 from failcast.errors import FailcastError
@@ -36,7 +37,7 @@ from failcast.learn.examples import Sample, at_stages, examples, weights
 from failcast.learn.features import column
 from failcast.learn.history import temporary
 from failcast.learn.metrics import Ranking
-from failcast.learn.model import fit_phases
+from failcast.learn.model import fit_phases, phase_of
 from failcast.learn.predictor import RECENT_RATE, Fit, rate_among
 from failcast.trace import periods
 from failcast.trace.periods import OVER_AT
@@ -46,6 +47,10 @@ log = logging.getLogger(__name__)
 
 HINDSIGHT = ("unseen", "lost")
 """Whether a case's program has no attempt at all in the training period, and the compute that its failure lost."""
+
+MODEL = "model"
+Scorers = dict[str, tuple[Floats, float]]
+"""By name, some rows' risks and the threshold from which they warn."""
 
 
 class UntestableError(FailcastError):
@@ -74,6 +79,15 @@ class Backtest:
     """For the stages `submit` and `start`."""
     waits_unknown: bool
     """Whether the log has neither starts nor ends, so that an outcome may count as known before it was."""
+    _scorers: dict[str, Scorers] = field(default_factory=dict, init=False, repr=False)
+
+    def scorers(self, stage: str) -> Scorers:
+        """The `MODEL` and the baselines, on the tested rows of a stage."""
+        if stage not in self._scorers:
+            rows, predictor = at_stages(self.tested, [stage]), self.fits[phase_of(stage)].predictor
+            own = {MODEL: (predictor.risks(rows), predictor.threshold)}
+            self._scorers[stage] = _baselines(at_stages(self.trained, [stage]), rows) | own
+        return self._scorers[stage]
 
 
 def backtest(
@@ -114,10 +128,10 @@ def backtest(
 @per_trace
 def brief_backtest(trace: Trace) -> Backtest:
     """The report's, on smaller samples and the latest part of a huge log."""
-    attempts = trace.row(f"select count(*) as n from {trace.attempts}")["n"]
-    if attempts > REPORT_ATTEMPTS and not missing_input(trace):
-        start = time_at_share(trace, 1 - REPORT_ATTEMPTS / attempts)
-        trace = periods.since(trace, start) if start else trace
+    if trace.attempt_count > REPORT_ATTEMPTS and not missing_input(trace):
+        start = time_at_share(trace, 1 - REPORT_ATTEMPTS / trace.attempt_count)
+        # Only the whole log can tell which timeouts were checkpoints.
+        trace = periods.since(trace.altered({"attempts": f"select * from {charges(trace)}"}), start) if start else trace
     return backtest(trace, rows=REPORT_ROWS)
 
 
@@ -153,7 +167,7 @@ def _losses(trace: Trace, horizon: float | None, testing: Period) -> dict[str, L
     return {"submit": of("submitted_at"), "start": of(STARTED_AT)}
 
 
-def baselines(trained: pa.Table, tested: pa.Table) -> dict[str, tuple[Floats, float]]:
+def _baselines(trained: pa.Table, tested: pa.Table) -> Scorers:
     """Each baseline's risks for the tested rows, and the threshold that was best for it on the trained ones.
 
     Their rates are as of each case, so that, unlike a model, they never age.

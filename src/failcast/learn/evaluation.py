@@ -13,7 +13,7 @@ from failcast.analysis.estimates import median
 from failcast.engine.sql import SECOND, micros
 from failcast.errors import unknown
 from failcast.learn.arrays import Flags, Floats
-from failcast.learn.backtest import HINDSIGHT, Backtest, Losses, backtest, baselines
+from failcast.learn.backtest import HINDSIGHT, MODEL, Backtest, Losses, backtest
 from failcast.learn.cases import STAGES, Period, age_of
 from failcast.learn.constants import AGE_BANDS, MIN_FAILURES, REACTION, RISK_BANDS, TEST_ROWS, TRAINING_SHARE
 from failcast.learn.examples import at_stages, groups, weights
@@ -21,12 +21,10 @@ from failcast.learn.features import column
 from failcast.learn.fit import training_weights, with_new_trees
 from failcast.learn.key_features import key_features
 from failcast.learn.metrics import Interval, Ranking, Scores, measure
-from failcast.learn.model import fit_phases, phase_of
+from failcast.learn.model import fit_phases
 from failcast.trace.trace import Trace
 
 Protocol = Literal["time", "random"]
-
-_MODEL = "model"
 
 
 @dataclass(frozen=True)
@@ -173,16 +171,10 @@ class _Predictions:
 
     @classmethod
     def of(cls, test: Backtest, stage: str) -> Self:
-        rows, predictor = at_stages(test.tested, [stage]), test.fits[phase_of(stage)].predictor
-        scorers = baselines(at_stages(test.trained, [stage]), rows)
-        scorers[_MODEL] = predictor.risks(rows), predictor.threshold
+        scorers = test.scorers(stage)
         risks = {name: values for name, (values, _) in scorers.items()}
-        return cls(
-            rows,
-            risks,
-            {name: values >= threshold for name, (values, threshold) in scorers.items()},
-            predictor.threshold,
-        )
+        warned = {name: values >= threshold for name, (values, threshold) in scorers.items()}
+        return cls(at_stages(test.tested, [stage]), risks, warned, scorers[MODEL][1])
 
     @classmethod
     def pooled(cls, by_stage: list[Self]) -> Self:
@@ -200,14 +192,14 @@ class _Predictions:
     def compare(self, name: str, among: Flags | slice = slice(None)) -> Comparison:
         failed, weight = self.failed[among], weights(self.rows)[among]
         scores = {who: measure(failed, self.risks[who][among], self.warned[who][among], weight) for who in self.risks}
-        return Comparison(name, round(weight.sum()), round(weight[failed].sum()), scores.pop(_MODEL), scores)
+        return Comparison(name, round(weight.sum()), round(weight[failed].sum()), scores.pop(MODEL), scores)
 
 
 def _stage_scores(stage: str, predicted: _Predictions, start: _Predictions, losses: Losses | None) -> StageScores:
-    risks, weight, failed = predicted.risks[_MODEL], weights(predicted.rows), predicted.failed
+    risks, weight, failed = predicted.risks[MODEL], weights(predicted.rows), predicted.failed
     auc, average_precision = Ranking(failed, risks).intervals(weight, groups(predicted.rows, "job"))
     bands = [(low <= risks) & (risks < high) for low, high in pairwise(RISK_BANDS)]
-    caught = failed & predicted.warned[_MODEL]
+    caught = failed & predicted.warned[MODEL]
     lead_time = median(np.column_stack([_seconds_left(predicted.rows), weight])[caught])
     # Failures that came before a running stage are not among its cases, so they are counted from the start.
     since = predicted if stage == "submit" else start

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import numpy.typing as npt
@@ -41,11 +42,9 @@ def examples(trace: Trace, horizon: float | None, *samples: Sample) -> list[pa.T
         parts = [trace.query(sql) for sql in queries]
     if not parts:
         return [_no_examples(horizon is None) for _ in samples]
-    rows = pa.concat_tables(parts).sort_by([(name, "ascending") for name in ORDER.split(", ")])
-    return [
-        rows.filter(column(rows, "sample_number") == place).drop_columns("sample_number")
-        for place in range(len(samples))
-    ]
+    rows = pa.concat_tables(parts).sort_by([(name, "ascending") for name in ("sample_number", *ORDER.split(", "))])
+    edges = np.searchsorted(column(rows, "sample_number"), np.arange(len(samples) + 1))
+    return [rows.drop_columns("sample_number")[first:last] for first, last in pairwise(edges)]
 
 
 def at_stages(rows: pa.Table, stages: Sequence[str]) -> pa.Table:

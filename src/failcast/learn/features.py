@@ -1,7 +1,7 @@
 """Computes the catalogue for any cases, a slice of time at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,8 +57,8 @@ def feature_queries(trace: Trace, cases: str, extra: Sequence[str] = (), batch: 
     There is one query for each slice of time, in order, and each is good until the next is asked for. `batch` asks
     for the features of a model with no horizon.
     """
-    cases = with_dependencies(trace, f"select {', '.join((*INPUTS, *extra))} from ({cases}) c")
     spans = _slices(trace, cases, batch)
+    cases = with_dependencies(trace, f"select {', '.join((*INPUTS, *extra))} from ({cases}) c")
     with ExitStack() as stack:
         make_folder(folder := trace.engine.workspace / trace.engine.fresh_name())
         stack.callback(remove, folder)
@@ -68,7 +68,9 @@ def feature_queries(trace: Trace, cases: str, extra: Sequence[str] = (), batch: 
                 wanted = stack.enter_context(temporary(trace, keys_asked(everything)))
         past, events = (recent.Recent(folder), recent.events) if batch else (History(folder, wanted), active_attempts)
         for span, has_cases in spans:
-            with temporary(trace, events(trace, span)) as happened:
+            # The last slice's events are read only once.
+            last, sql = span == spans[-1][0], events(trace, span)
+            with nullcontext(f"({sql}) happened") if last else temporary(trace, sql) as happened:
                 if has_cases:
                     numbered = f"""
                         select *, cast(row_number() over (order by at_us) as bigint) as n
@@ -76,7 +78,7 @@ def feature_queries(trace: Trace, cases: str, extra: Sequence[str] = (), batch: 
                     with temporary(trace, numbered) as asked, past.look_up(trace, span, happened, asked) as known:
                         full = _with_optional_tables(trace, known, asked)
                         yield f"select {feature_columns(batch, extra)} from ({full}) k"
-                if span != spans[-1][0]:
+                if not last:
                     past.advance(trace, span, happened)
 
 
@@ -101,17 +103,17 @@ def column(rows: Rows, name: str) -> npt.NDArray[Any]:
 def _slices(trace: Trace, cases: str, batch: bool) -> list[tuple[Slice, bool]]:
     """Slices that fit in memory and cover all events up to the last case, and whether each has cases."""
     steps = f"select us // {_STEP} as step, count(*) as n, max(us) as last_us from ({{}}) t group by us // {_STEP}"
-    asked = trace.rows(steps.format(f"select at_us as us from ({cases}) c"))
+    asked = trace.engine.tuples(steps.format(f"select at_us as us from ({cases}) c"))
     if not asked:
         return []
-    until_us = max(row["last_us"] for row in asked) + 1
+    until_us = max(last_us for *_, last_us in asked) + 1
     whole = Slice(-(2**62), until_us)
     moments = "coalesce(submit_us, running_us), over_us" if batch else "running_us, over_us"
     events = f"select unnest([{moments}]) as us from ({attempt_times(trace)}) l"
-    happened = trace.rows(steps.format(f"select us from ({events}) e where {whole.holds('us')}"))
-    load = {row["step"]: row["n"] for row in happened}
-    for row in asked:
-        load[row["step"]] = load.get(row["step"], 0) + _EVENTS_PER_CASE * row["n"]
+    happened = trace.engine.tuples(steps.format(f"select us from ({events}) e where {whole.holds('us')}"))
+    load = {step: n for step, n, _ in happened}
+    for step, n, _ in asked:
+        load[step] = load.get(step, 0) + _EVENTS_PER_CASE * n
 
     groups: list[list[int]] = []
     room = 0
@@ -121,7 +123,7 @@ def _slices(trace: Trace, cases: str, batch: bool) -> list[tuple[Slice, bool]]:
             room = trace.engine.limits.memory // _BYTES_PER_EVENT
         groups[-1].append(step)
         room -= load[step]
-    with_cases = {row["step"] for row in asked}
+    with_cases = {step for step, *_ in asked}
     return [
         (
             Slice(group[0] * _STEP, min((group[-1] + 1) * _STEP, until_us)),

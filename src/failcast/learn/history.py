@@ -7,7 +7,6 @@ periods combine into those of both, so a long log is read a slice at a time, and
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -77,14 +76,16 @@ _NEVER = -(2**62)
 _Given = tuple[Integers | slice, npt.NDArray[Any]]
 """Which events add to a tally, and what."""
 
-_KEYS = {family: f"{family}_key" for family in FAMILIES}
-_MOMENTS = (
+_KEYS = FAMILIES | {
     # Most tasks finish and are never seen again; leaving those endings out keeps the tallies small.
-    ("end_us", "kind", _KEYS | {"task": f"case when kind <> {_FINISHED} then task_key end"}),
+    "task": f"case when outcome is distinct from 'finished' then {FAMILIES['task']} end"
+}
+_MOMENTS = (
+    ("end_us", "ending", tuple(FAMILIES)),
     # A task runs one attempt at a time, so its starts say nothing.
-    ("start_us", str(_START), {family: _KEYS[family] for family in ("job", "program", "request", "user")}),
+    ("start_us", str(_START), ("job", "program", "request", "user")),
 )
-"""When an attempt's events happen, their kinds, and the keys under which they count."""
+"""When an attempt's events happen, their kinds, and the families in which they count."""
 
 
 @dataclass(frozen=True)
@@ -120,13 +121,13 @@ def keys_asked(cases: Relation) -> str:
 
 def active_attempts(trace: Trace, span: Slice) -> str:
     """SQL for the attempts that started or ended in the slice, with their keys."""
-    keys = ", ".join(f"{key} as {family}_key" for family, key in FAMILIES.items())
+    keys = ", ".join(f"{key} as {family}_key" for family, key in _KEYS.items())
     return f"""
         select {keys}, running_us // {SECOND} as began,
                case when {span.holds("running_us")} then running_us end as start_us,
                case when {span.holds("over_us")} then over_us end as end_us,
                case outcome when 'failed' then {_FAILED} when 'finished' then {_FINISHED}
-                            when 'evicted' then {_EVICTED} else {_OTHER} end as kind
+                            when 'evicted' then {_EVICTED} else {_OTHER} end as ending
         from ({attempt_times(trace)}) l
         where ({span.holds("running_us")} or {span.holds("over_us")})
           and (ran is distinct from false or outcome = 'failed')"""
@@ -141,7 +142,7 @@ class History:
         self._file: StorePath | None = None
         self._folder, self._wanted = folder, wanted
 
-    def advance(self, trace: Trace, span: Slice, active: Relation) -> None:
+    def advance(self, trace: Trace, span: Slice, active: str) -> None:
         """Adds a slice's `active_attempts`."""
         events = f"({_events(active)}) e" + (f" join {self._wanted} w using (family, key)" if self._wanted else "")
         file = self._folder / f"{span.end_us}.parquet"
@@ -162,7 +163,7 @@ class History:
         self._file, self.until_us = file, span.end_us
 
     @contextmanager
-    def look_up(self, trace: Trace, span: Slice, active: Relation, cases: Relation) -> Iterator[str]:
+    def look_up(self, trace: Trace, span: Slice, active: str, cases: Relation) -> Iterator[str]:
         """SQL for the cases with a column `LOOKUP_TALLY` for each tally as it stood just before their moments."""
 
         def column(lookup: str, name: str) -> str:
@@ -172,23 +173,30 @@ class History:
             columns = ", ".join(column(lookup, name) for lookup in LOOKUPS for name in TALLIES)
             yield f"select c.*, {columns} from {cases} c join {found} f on c.n = f.n"
 
-    def _tallies(self, trace: Trace, span: Slice, active: Relation, cases: Relation) -> pa.Table:
+    def _tallies(self, trace: Trace, span: Slice, active: str, cases: Relation) -> pa.Table:
         keys = ", ".join(f"{key} as {lookup}_key" for lookup, (_, key) in LOOKUPS.items())
         asked = trace.query(f"select n, at_us, {keys} from {cases}")
         moments, moment = np.unique(asked["at_us"].to_numpy(), return_inverse=True)
         lookups = {lookup: _Lookup(asked[f"{lookup}_key"], moment) for lookup in LOOKUPS}
-        values = ", ".join(f"{value} as {name}" for name, value in _values(span.middle_us).items())
-        with self._carried(trace, span) as carried:
-            filed = ", ".join(f"case when family = {_code(name)} then key end as {name}_key" for name in FAMILIES)
-            sources = [f"select *, {values} from ({rows}) e" for rows in _moments(active)]
-            if self._file:
-                sources.append(f"""select *, {filed}, {span.start_us - 1} as us
-                                   from ({carried}) c join ({keys_asked(cases)}) k using (family, key)""")
-            for events in chain.from_iterable(map(trace.batches, sources)):
-                before = np.searchsorted(moments, events["us"].to_numpy(), side="right")
-                tallies = {name: _given(events[name]) for name in TALLIES}
-                for lookup, (family, _) in LOOKUPS.items():
-                    lookups[lookup].add(events[f"{family}_key"], before, tallies)
+
+        def add(sql: str, counted: Mapping[str, Collection[str]]) -> None:
+            """Each row has a time for each name in `counted`, and what it adds to those families' tallies."""
+            for rows in trace.batches(sql):
+                key = {lookup: lookups[lookup].places(rows[f"{family}_key"]) for lookup, (family, _) in LOOKUPS.items()}
+                for us, families in counted.items():
+                    before = np.searchsorted(moments, rows[us].fill_null(span.end_us).to_numpy(), side="right")
+                    tallies = {name: _given(rows[f"{us}_{name}"]) for name in TALLIES}
+                    for lookup, (family, _) in LOOKUPS.items():
+                        if family in families:
+                            lookups[lookup].add(key[lookup], before, tallies)
+
+        add(_with_values(active, span.middle_us), {us: families for us, _, families in _MOMENTS})
+        if self._file:
+            with self._carried(trace, span) as carried:
+                filed = (f"case when family = {_code(name)} then key end as {name}_key" for name in FAMILIES)
+                columns = ", ".join([*filed, f"{span.start_us - 1} as us", *(f"{n} as us_{n}" for n in TALLIES)])
+                sql = f"select {columns} from ({carried}) c join ({keys_asked(cases)}) k using (family, key)"
+                add(sql, {"us": FAMILIES})
         found = {f"{lookup}_{name}": each for lookup in LOOKUPS for name, each in lookups.pop(lookup).totals().items()}
         return pa.table({"n": asked["n"]} | found)
 
@@ -222,11 +230,13 @@ class _Lookup:
         steps = len(self._key) + 1
         self._steps = {name: np.full(steps, 0.0 if how == "sum" else _NEVER) for name, how in TALLIES.items()}
 
-    def add(self, keys: pa.Array, before: Integers, tallies: Mapping[str, _Given]) -> None:
-        """`before` is the first of the cases' moments that is later than each event."""
-        if keys.null_count == len(keys) or not len(self._keys):
+    def places(self, keys: pa.Array) -> Integers:
+        return places(keys, self._keys)
+
+    def add(self, key: Integers, before: Integers, tallies: Mapping[str, _Given]) -> None:
+        """`key` has the `places` of the events' keys, and `before` the first of the cases' moments after each."""
+        if (key == len(self._keys)).all():
             return
-        key = places(keys, self._keys)
         step = np.searchsorted(self._questions, key * self._width + before)
         step[(self._key.take(step, mode="clip") != key) | (key == len(self._keys))] = len(self._key)
         for name, (rows, values) in tallies.items():
@@ -261,20 +271,25 @@ def _code(family: str) -> int:
     return list(FAMILIES).index(family)
 
 
-def _moments(active: str) -> Iterator[str]:
-    """SQL for the endings and for the starts, each with a column for every family's key."""
-    for us, kind, keys in _MOMENTS:
-        filed = ", ".join(f"{keys.get(family, 'cast(null as varchar)')} as {family}_key" for family in FAMILIES)
-        yield f"select {filed}, {us} as us, {kind} as kind, began from {active} where {us} is not null"
+def _with_values(active: str, middle_us: int) -> str:
+    """SQL for the attempts with what each of their moments adds to each tally, in columns such as `end_us_failed`."""
+    columns = [*(f"{family}_key" for family in FAMILIES), "began", "ending", *(us for us, *_ in _MOMENTS)]
+    for us, kind, _ in _MOMENTS:
+        values = ", ".join(f"{value} as {us}_{name}" for name, value in _values(middle_us).items())
+        active = (
+            f"(select {', '.join(columns)}, {values} from (select *, {us} as us, {kind} as kind from {active}) e) v"
+        )
+        columns += [f"{us}_{name}" for name in TALLIES]
+    return f"select * from {active}"
 
 
 def _events(active: str, families: Collection[str] = FAMILIES) -> str:
     """SQL for a row per family and start or ending."""
     return " union all ".join(
-        f"""select {_code(family)} as family, {key} as key, {us} as us, {kind} as kind, began
-            from {active} where {us} is not null and {key} is not null"""
-        for us, kind, keys in _MOMENTS
-        for family, key in keys.items()
+        f"""select {_code(family)} as family, {family}_key as key, {us} as us, {kind} as kind, began
+            from {active} where {us} is not null and {family}_key is not null"""
+        for us, kind, counted in _MOMENTS
+        for family in counted
         if family in families
     )
 

@@ -38,8 +38,8 @@ class Ranking:
     """Sorted once, so that resampling it many times is cheap."""
 
     def __init__(self, failed: Flags, risks: Floats) -> None:
-        levels, self._level = np.unique(-risks, return_inverse=True)
-        self._risks, self._failed = -levels, failed
+        levels, level = np.unique(-risks, return_inverse=True)
+        self._risks, self._cell = -levels, level + len(levels) * ~failed
 
     def scores(self, weight: Floats) -> tuple[float, float]:
         """ROC AUC and average precision; NaN unless some cases failed and some did not."""
@@ -69,5 +69,5 @@ class Ranking:
         return float(self._risks[np.argmax(hits.cumsum() / ((hits + misses).cumsum() + hits.sum()))])
 
     def _counts(self, weight: Floats) -> tuple[Floats, Floats]:
-        hits, misses = (np.bincount(self._level, weight * kind) for kind in (self._failed, ~self._failed))
-        return hits.astype(np.float64), misses.astype(np.float64)
+        hits, misses = np.bincount(self._cell, weight, 2 * len(self._risks)).reshape(2, -1).astype(np.float64)
+        return hits, misses

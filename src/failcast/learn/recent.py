@@ -56,15 +56,16 @@ _FILED = ", ".join(f"{key} as {family}_key" for family, key in KEYS.items())
 
 
 def events(trace: Trace, span: Slice) -> str:
-    """SQL for a row for each submission and each ending in the slice, with its keys and `_COUNTS`."""
-
-    def rows(us: str, counts: dict[str, str]) -> str:
-        values = ", ".join(f"cast(coalesce({counts.get(name, '0')}, 0) as double) as n_{name}" for name in _COUNTS)
-        return f"select {_FILED}, {us} as us, {values} from ({attempt_times(trace)}) l where {span.holds(us)}"
-
-    judged = {name: f"case when {JUDGED} then {value} end" for name, value in _AVERAGED.items()}
-    submissions = rows("coalesce(submit_us, running_us)", {"submitted": "1"})
-    return f"{submissions} union all {rows('over_us', judged | {'over': '1'})}"
+    """SQL for the attempts that were submitted or ended in the slice, with their keys and those of their times."""
+    times = {"submission_us": "coalesce(submit_us, running_us)", "ending_us": "over_us"}
+    held = (f"case when {span.holds(us)} then {us} end as {name}" for name, us in times.items())
+    averaged = (
+        f"cast(coalesce(case when {JUDGED} then {value} end, 0) as double) as n_{name}"
+        for name, value in _AVERAGED.items()
+    )
+    return f"""
+        select {_FILED}, {", ".join([*held, *averaged])} from ({attempt_times(trace)}) l
+        where {" or ".join(map(span.holds, times.values()))}"""
 
 
 class Recent:
@@ -74,7 +75,7 @@ class Recent:
         self._folder = folder
         self._file: StorePath | None = None
 
-    def advance(self, trace: Trace, span: Slice, happened: Relation) -> None:
+    def advance(self, trace: Trace, span: Slice, happened: str) -> None:
         """Adds a slice's `events`."""
         file = self._folder / f"{span.end_us}.parquet"
         with ExitStack() as stack:
@@ -97,12 +98,12 @@ class Recent:
         self._file = file
 
     @contextmanager
-    def look_up(self, trace: Trace, _: Slice, happened: Relation, cases: Relation) -> Iterator[str]:
+    def look_up(self, trace: Trace, _: Slice, happened: str, cases: Relation) -> Iterator[str]:
         """SQL for the cases with a column `FAMILY_STATE` for each state as it stood just before their moments."""
         with temporary(trace, self._states(trace, happened, cases)) as found:
             yield f"select * from {cases} c join {found} f using (n)"
 
-    def _states(self, trace: Trace, happened: Relation, cases: Relation) -> pa.Table:
+    def _states(self, trace: Trace, happened: str, cases: Relation) -> pa.Table:
         asks = f"select n, at_us, {_FILED} from {cases}"
         asked, past = trace.query(asks), _Past(trace, happened)
         found = {"n": asked["n"]}
@@ -132,22 +133,27 @@ def _kept(trace: Trace, carried: Relation | None, family: str, wanted: str) -> p
 class _Past:
     """A slice's `events`. Those of one key and moment count as one step, so their order does not matter."""
 
-    def __init__(self, trace: Trace, happened: Relation) -> None:
+    def __init__(self, trace: Trace, happened: str) -> None:
         batches = list(trace.batches(f"select * from {happened}"))
-        self._events = pa.Table.from_batches(batches) if batches else trace.query(f"select * from {happened}")
-        self._times, self._time = np.unique(self._events["us"].to_numpy(), return_inverse=True)
-        self._counts = {name: self._events[f"n_{name}"].to_numpy() for name in _COUNTS}
+        self._attempts = pa.Table.from_batches(batches) if batches else trace.query(f"select * from {happened}")
+        times = pa.chunked_array(
+            [*self._attempts["ending_us"].chunks, *self._attempts["submission_us"].chunks], pa.int64()
+        )
+        self._happened = times.is_valid().to_numpy()
+        self._times, self._time = np.unique(times.fill_null(0).to_numpy(), return_inverse=True)
 
     def keys(self, family: str) -> pa.Array:
-        return self._events[f"{family}_key"].unique().drop_null()
+        return self._attempts[f"{family}_key"].unique().drop_null()
 
     def states(
         self, family: str, keys: pa.Array | pa.ChunkedArray, at_us: Integers, kept: pa.Table | None
     ) -> dict[str, Floats]:
         """The `STATES` of each key just before its moment."""
         known, width = keys.unique().drop_null(), len(self._times) + 1
-        key = places(self._events[f"{family}_key"], known)
-        rows = np.flatnonzero(key < len(known))
+        # Each attempt stands twice: first for its ending, and then for its submission.
+        key = np.tile(places(self._attempts[f"{family}_key"], known), 2)
+        rows = np.flatnonzero(self._happened & (key < len(known)))
+        ended = rows[rows < len(self._attempts)]
         # Each key opens with a step of its own, which holds what was carried. The last is for cases that have no key.
         openings = np.arange(len(known) + 1) * width
         moments, step = np.unique(np.append(key[rows] * width + self._time[rows] + 1, openings), return_inverse=True)
@@ -155,8 +161,13 @@ class _Past:
         if kept is not None:
             restored = step[len(rows) + places(kept["key"], known)]
             us[restored] = kept["us"].to_numpy()
+        of_endings, of_submissions, _ = np.split(step, [len(ended), len(rows)])
         counts: dict[str, Any] = {
-            name: np.bincount(step[: len(rows)], each[rows], len(us)) for name, each in self._counts.items()
+            name: np.bincount(of_endings, self._attempts[f"n_{name}"].to_numpy()[ended], len(us)) for name in _AVERAGED
+        }
+        counts |= {
+            "over": np.bincount(of_endings, None, len(us)),
+            "submitted": np.bincount(of_submissions, None, len(us)),
         }
         steps = _steps(counts, us / SECOND, np.diff(us, prepend=0).clip(0) / SECOND)
 
@@ -175,9 +186,12 @@ class _Past:
 def moments(happened: str) -> str:
     """SQL for a row for each `key` and moment, in order: the time, and then the counts of what happened at it."""
     counts = [f"n_{name}" for name in _COUNTS]
+    of_endings = _by_family(happened, "ending_us as us", *counts[:-2], "1 as n_over", "0 as n_submitted")
+    of_submissions = _by_family(happened, "submission_us", *["0"] * len(counts[:-1]), "1")
     return f"""
         select family || '/' || key as key, [cast(us as double), {", ".join(f"sum({n})" for n in counts)}] as moment
-        from ({_by_family(happened, "us", *counts)}) e group by family, e.key, us order by family, e.key, us"""
+        from ({of_endings} union all {of_submissions}) e where us is not null
+        group by family, e.key, us order by family, e.key, us"""
 
 
 def after(states: Floats, since_us: float, steps: Floats) -> Floats:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from failcast import defaults, words
 from failcast.errors import FailcastError, unknown
 from failcast.learn.arrays import Flags, Floats
-from failcast.learn.backtest import Backtest, UntestableError, backtest, baselines
+from failcast.learn.backtest import MODEL, Backtest, UntestableError, backtest
 from failcast.learn.cases import Period
 from failcast.learn.constants import MIN_FAILURES, RULE_ROWS, RULES_LIMIT
 from failcast.learn.examples import at_stages, weights
@@ -115,7 +115,8 @@ def rule_set(
     def scored(name: str, risks: Floats) -> RankingScores:
         return RankingScores(name, *Ranking(column(tested, "failed"), risks).scores(weights(tested)))
 
-    scores = [scored(name, risks) for name, (risks, _) in baselines(trained, tested).items()]
+    scorers = test.scorers("start")
+    scores = [scored(name, risks) for name, (risks, _) in scorers.items() if name != MODEL]
     rules = [
         _measured(describe(formula, model.variables), factor, holds, tested)
         for formula, factor, holds in zip(model.formulas, model.factors, model.holds(tested), strict=True)
@@ -131,7 +132,7 @@ def rule_set(
         unused=_unused(model, trained),
         failure_rate=float(np.average(column(tested, "failed"), weights=weights(tested))),
         scores=scored("rules", model.risks(tested)),
-        xgboost=scored("XGBoost", test.fits["start"].predictor.risks(tested)),
+        xgboost=scored("XGBoost", scorers[MODEL][0]),
         baseline=max(scores, key=lambda each: each.auc),
     )
 
