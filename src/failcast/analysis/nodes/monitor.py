@@ -145,14 +145,16 @@ class NodeMonitor:
         if outcome == "finished":
             self._passed(time, record, nodes)
             return None
-        self._failed(_Trial(time, record, True, len(nodes), error), task, nodes, cause == "node_failure")
-        if self.outbreaks.is_on(error):
+        accused = nodes if cause == "node_failure" else [node for node in nodes if self._is_news(node, record, task)]
+        if accused and not self._in_outage(time, record, nodes[0]):
+            self._failed(_Trial(time, record, True, len(nodes), error), task, accused)
+        if error and self.outbreaks.is_on(error):
             for node in list(self._suspects):
                 self._judge(node, self._cases[node])
         return self._signal(time, nodes) if is_fault(outcome, cause) else None
 
     def _signal(self, time: float, nodes: Sequence[str]) -> Signal | None:
-        node = next((node for node in nodes if self.suspect(node, time)), None)
+        node = next((node for node in nodes if self.suspect(node, time)), None) if self._suspects else None
         outage = self.outage(time) is not None
         return Signal(node, outage, bool(node and self._is_doubtful(node))) if node or outage else None
 
@@ -161,21 +163,19 @@ class NodeMonitor:
         self._site.passes += 1
         if self._burst:
             self._burst.finished(time, program)
+        trial = None
         for node in nodes:
             if case := self._cases.get(node):
-                case.trials.append(_Trial(time, program, False, len(nodes)))
+                case.trials.append(trial := trial or _Trial(time, program, False, len(nodes)))
                 case.evidence += _PASS / len(nodes)
                 if node in self._suspects:
                     self._judge(node, case)
                 if case.evidence <= 0:
                     self._close(node)
 
-    def _failed(self, trial: _Trial, task: Hashable, nodes: Sequence[str], crashed: bool) -> None:
+    def _failed(self, trial: _Trial, task: Hashable, accused: Sequence[str]) -> None:
         time, program = trial.time, trial.program
-        accused = [node for node in nodes if crashed or self._is_news(node, program, task)]
-        if not accused or self._in_outage(time, program, nodes[0]):
-            return
-        rough = score(True, program.chance(self._site.chance(COLD_RATE))) / len(nodes)
+        rough = score(True, program.chance(self._site.chance(COLD_RATE))) / trial.width
         program.failures += 1
         self._site.failures += 1
         for node in accused:
@@ -240,7 +240,7 @@ class NodeMonitor:
             )
 
     def _is_the_sites(self, trial: _Trial, node: str) -> bool:
-        """As in `trials.py`, an outbreak counts only against a node that may be its source.
+        """As in `outcomes.py`, an outbreak counts only against a node that may be its source.
 
         A licence is spared from the first, or a node could be drained before enough users were struck to show one.
         """
