@@ -1,7 +1,6 @@
 """Plants bad nodes in a real trace, and shuffles its nodes, to see whom `nodes` blames."""
 
 import failcast
-from failcast.analysis.nodes.suspects import suspect_nodes
 from failcast.engine.sql import conform, lit, lits
 from failcast.trace.schema import ATTEMPTS
 from failcast.trace.trace import Trace
@@ -10,7 +9,7 @@ SEEDS = range(5)
 
 
 def suspects(trace: Trace) -> set[str]:
-    return {node.node for node in suspect_nodes(trace)}
+    return {node.node for node in failcast.nodes(trace).suspects}
 
 
 def _lot(seed: int, *columns: str) -> str:

@@ -3,11 +3,14 @@ import itertools
 import random
 import runpy
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
 import failcast
+from failcast.analysis.nodes.screen import suspects_among
+from failcast.analysis.nodes.suspects import suspect_nodes
 from failcast.cli.app import app
 from failcast.simulator.demo import planted_truth, simulate
 from support import ROOT, at, real, record, trace_from
@@ -81,6 +84,18 @@ def test_the_study_is_the_same_in_small_blocks_that_wait_on_disk(monkeypatch):
     monkeypatch.setattr("failcast.engine.duck.BATCH_ROWS", 50)
     monkeypatch.setattr("failcast.analysis.nodes.blocks.MEMORY_SHARE", 0)
     assert study() == (nodes, alike, distribution)
+
+
+@pytest.mark.parametrize(("width", "harm"), [(1, 0.45), (3, 0.6)])
+def test_a_few_nodes_get_the_verdicts_of_the_whole_study_which_most_are_spared(width, harm, monkeypatch):
+    rows = everyday(width, lambda _, node: harm * (node in ("n03", "n11")), width, count=900)
+    rows += [run(n, "alone", ["n05"], n % 2) for n in range(20)]
+    studies = Mock(wraps=suspect_nodes)
+    monkeypatch.setattr("failcast.analysis.nodes.suspects.suspect_nodes", studies)
+    with trace_from(rows) as trace:
+        found = {node for name in NODES for node in suspects_among(trace, [name])}
+        assert found == set(failcast.nodes(trace).suspects) != set()
+    assert studies.call_count < len(NODES) / 2
 
 
 def test_node_failures_count():

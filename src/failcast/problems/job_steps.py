@@ -8,6 +8,7 @@ from typing import Literal
 from failcast.analysis.history.exit_codes import TELLING_SIGNALS, likely_codes
 from failcast.analysis.history.queries import program_trace
 from failcast.analysis.history.story import Attempt, Ending, NodeFailures, Story
+from failcast.analysis.nodes.screen import suspects_among
 from failcast.analysis.retries.tries import fates, tries
 from failcast.analysis.sizing import Advice, Resource, advice_for
 from failcast.trace.causes import LIMIT_OF, NO_OUTPUT_FILE, OVER_STORAGE
@@ -137,14 +138,13 @@ def _suspect_nodes(trace: Trace, story: Story) -> Iterator[AvoidNode]:
     doubtful = [there for there in story.nodes if small or _looks_bad(there)]
     first, last = story.totals.first_at, story.totals.last_at
     if doubtful and first and last:
-        from failcast.analysis.nodes.suspects import suspect_nodes
-
-        suspects = {
-            node.node
-            for node in suspect_nodes(trace)
+        named = {name: there for there in doubtful for name in (there.node, f"{story.cluster}:{there.node}")}
+        suspects = [
+            named[node.node]
+            for node in suspects_among(trace, named)
             if (node.since or first) <= last and first <= (node.until or last)
-        }
-        yield from (AvoidNode(there) for there in doubtful if {there.node, f"{story.cluster}:{there.node}"} & suspects)
+        ]
+        yield from (AvoidNode(there) for there in doubtful if there in suspects)
 
 
 def _looks_bad(there: NodeFailures) -> bool:

@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from failcast.analysis.nodes.endings import Endings
+from failcast.analysis.nodes.hosts import hosts
+from failcast.engine.base import Relation
 from failcast.engine.scratch import Scratch
 from failcast.trace.trace import Trace
 
@@ -63,7 +66,26 @@ class Blocks(Generic[B]):
             yield pickle.loads(block.read_bytes()) if isinstance(block, Path) else block
 
 
-def whole_nodes(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
+@dataclass(frozen=True)
+class Outcomes:
+    """The `Endings` in arrays. `nodes`, `works` and `turns` are each above all the numbers of their kind."""
+
+    blocks: Blocks[Block]
+    failures: Relation
+    nodes: int
+    works: int
+    turns: int
+
+
+def node_outcomes(trace: Trace, endings: Endings) -> Outcomes:
+    sizes = trace.row(f"""
+        select (select count(*) from {hosts(trace)}) as nodes, count(*) + 1 as turns,
+               coalesce(max(work), 0) + 1 as works from {endings.attempts}""")
+    rows = trace.batches(f"select * from {endings.rows} order by node, turn")
+    return Outcomes(Blocks(trace, _whole_nodes(rows)), endings.failures, **sizes)
+
+
+def _whole_nodes(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
     """Cuts rows that are in order where one node ends and another begins."""
 
     def block(parts: list[pa.RecordBatch]) -> Block:

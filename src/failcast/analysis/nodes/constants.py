@@ -26,6 +26,9 @@ FALSE_DISCOVERY_RATE = 0.05
 SEVERITIES = (SEVERITY / 4, SEVERITY)
 """A whole log has trials enough to show a milder fault, too."""
 
+LEAST_ELSEWHERE = 0.01
+"""Work with no more trials than this on other nodes ran nowhere else."""
+
 UNTRIED_CHANCE = 0.25
 """For work that ran nowhere else. It is high, so that it takes ten or so unrelated owners to accuse a node."""
 

@@ -240,7 +240,7 @@ class NodeMonitor:
             )
 
     def _is_the_sites(self, trial: _Trial, node: str) -> bool:
-        """As in `outcomes.py`, an outbreak counts only against a node that may be its source.
+        """As in `endings.py`, an outbreak counts only against a node that may be its source.
 
         A licence is spared from the first, or a node could be drained before enough users were struck to show one.
         """

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 from scipy.special import gammaincinv
 
+from failcast.analysis.nodes.blocks import node_outcomes
+from failcast.analysis.nodes.endings import node_endings
 from failcast.analysis.nodes.evidence import TRIAL
 from failcast.analysis.nodes.modes import Distribution, distribution
-from failcast.analysis.nodes.outcomes import node_outcomes
 from failcast.analysis.nodes.suspects import judge_nodes
 from failcast.analysis.nodes.traits import Group, failures_by_trait
 from failcast.analysis.nodes.trials import node_trials
@@ -65,10 +66,11 @@ def study_nodes(trace: Trace) -> NodeStudy:
     if not trace.rows(f"select job from {trace.attempts} where {TRIAL} limit 1"):
         return NodeStudy()
     logging.getLogger(__name__).info("Comparing nodes")
-    outcomes = node_outcomes(trace)
+    endings = node_endings(trace)
+    outcomes = node_outcomes(trace, endings)
     trials = node_trials(trace, outcomes)
     judged = judge_nodes(trace, outcomes, trials)
-    trace.drop(outcomes.failures)
+    trace.drop(*endings)
     nodes = tuple(sorted(judged.values(), key=lambda n: (not n.suspect, n.q_value, n.verdict, -n.failures, n.node)))
     if not any(node.failures for node in nodes):
         return NodeStudy(nodes)

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from failcast.analysis.nodes.blocks import B, Block, add
+from failcast.analysis.nodes.blocks import B, Block, Outcomes, add, node_outcomes
 from failcast.analysis.nodes.constants import (
     FALSE_DISCOVERY_RATE,
     FEWEST_COMPARED,
     FEWEST_FAILURES,
 )
+from failcast.analysis.nodes.endings import Endings
 from failcast.analysis.nodes.hosts import hosts
-from failcast.analysis.nodes.outcomes import Outcomes, node_outcomes
 from failcast.analysis.nodes.stretches import Stretch, surprises_of, without_bystanders, worst_stretches
 from failcast.analysis.nodes.trials import Trials, node_trials
 from failcast.analysis.nodes.verdicts import Node
@@ -25,12 +25,10 @@ _SPANS = pa.schema(dict.fromkeys(("node", "first_us", "last_us"), pa.int64()))
 
 
 @per_trace
-def suspect_nodes(trace: Trace) -> tuple[Node, ...]:
+def suspect_nodes(trace: Trace, endings: Endings) -> tuple[Node, ...]:
     """Those of `study_nodes`, for a caller that cannot wait for the rest of it."""
-    outcomes = node_outcomes(trace)
-    nodes = judge_nodes(trace, outcomes, node_trials(trace, outcomes))
-    trace.drop(outcomes.failures)
-    return tuple(node for node in nodes.values() if node.suspect)
+    outcomes = node_outcomes(trace, endings)
+    return tuple(node for node in judge_nodes(trace, outcomes, node_trials(trace, outcomes)).values() if node.suspect)
 
 
 def judge_nodes(trace: Trace, outcomes: Outcomes, trials: Iterable[Trials]) -> dict[int, Node]:

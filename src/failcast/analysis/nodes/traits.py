@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from failcast.analysis.contrasts import Effect, Strata, contrasts
-from failcast.analysis.nodes.blocks import Block, Integers, distinct
+from failcast.analysis.nodes.blocks import Block, Integers, Outcomes, distinct
 from failcast.analysis.nodes.constants import SIGNIFICANCE
 from failcast.analysis.nodes.hardware import LOADS, Loads, hardware, node_loads, shape_name
 from failcast.analysis.nodes.hosts import hosts
-from failcast.analysis.nodes.outcomes import Outcomes
 from failcast.engine.base import Relation
 from failcast.engine.sql import key_of, lits
 from failcast.trace.trace import Trace

@@ -6,10 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from failcast.analysis.nodes.blocks import Block, Blocks, Flags, Floats, Integers, add, distinct, runs
-from failcast.analysis.nodes.constants import LEAST_CHANCE, LOUDEST_NODE, OUTAGE_SECONDS, UNTRIED_CHANCE
+from failcast.analysis.nodes.blocks import Block, Blocks, Flags, Floats, Integers, Outcomes, add, distinct, runs
+from failcast.analysis.nodes.constants import (
+    LEAST_CHANCE,
+    LEAST_ELSEWHERE,
+    LOUDEST_NODE,
+    OUTAGE_SECONDS,
+    UNTRIED_CHANCE,
+)
 from failcast.analysis.nodes.evidence import smoothed
-from failcast.analysis.nodes.outcomes import Outcomes
 from failcast.engine.sql import SECOND
 from failcast.trace.trace import Trace
 
@@ -49,7 +54,7 @@ def _beside_own_work(block: Block, works: Floats, site: Floats) -> Trials:
     failures, trials = elsewhere(site, node)
     usual = (failures / (trials + 1))[node[first]]
     failures, trials = elsewhere(works.take(block.work[first], axis=1), cell)
-    compared = trials > 0.01
+    compared = trials > LEAST_ELSEWHERE
     chance = np.where(compared, smoothed(failures, trials, usual), np.maximum(usual, UNTRIED_CHANCE))
     # Work that ran nowhere else is one trial.
     is_trial = compared[cell]

@@ -1,12 +1,11 @@
-"""What passed and what failed on each node."""
+"""What passed and what failed on each node, unless by an error of the whole site's."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from failcast.analysis.cost import priced
-from failcast.analysis.nodes.blocks import Block, Blocks, whole_nodes
 from failcast.analysis.nodes.constants import OUTBREAK_SHARE, SUBMITTED_TOGETHER_SECONDS
 from failcast.analysis.nodes.evidence import TRIAL, TRIED_NODES
-from failcast.analysis.nodes.hosts import hosts, on_each_node
+from failcast.analysis.nodes.hosts import on_each_node
 from failcast.engine.base import Relation
 from failcast.engine.sql import SECOND, SO_FAR
 from failcast.trace.periods import OVER_AT
@@ -16,32 +15,21 @@ from failcast.trace.trace import Trace
 _BLOCK = "node, turn, work, width, cast(us as double) as us, cast(started_us as double) as started_us"
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """A row for each node of each attempt that passed or failed, unless by an error of the whole site's."""
-
-    blocks: Blocks[Block]
+class Endings(NamedTuple):
+    rows: Relation
+    """One for each node of each attempt, with the columns of a `Block`."""
     failures: Relation
-    """Their particulars."""
-    nodes: int
-    works: int
-    turns: int
-    """Each of these three is above all the numbers of its kind."""
+    """Those that failed, with their particulars."""
+    attempts: Relation
 
 
-def node_outcomes(trace: Trace) -> Outcomes:
+def node_endings(trace: Trace) -> Endings:
     tried = trace.table(_tried(trace))
     failures = trace.table(_failures(trace, tried))
-    rows = trace.batches(f"""
+    rows = trace.view(f"""
         select {_BLOCK}, true as failed, counts from {failures}
-        union all select {_BLOCK}, false, true from {on_each_node(trace, f"{tried} where failed = 0")} passes
-        order by node, turn""")
-    sizes = trace.row(f"""
-        select (select count(*) from {hosts(trace)}) as nodes, count(*) + 1 as turns,
-               coalesce(max(work), 0) + 1 as works from {tried}""")
-    outcomes = Outcomes(Blocks(trace, whole_nodes(rows)), failures, **sizes)
-    trace.drop(tried)
-    return outcomes
+        union all select {_BLOCK}, false, true from {on_each_node(trace, f"{tried} where failed = 0")} passes""")
+    return Endings(rows, failures, tried)
 
 
 def _tried(trace: Trace) -> str:
@@ -56,7 +44,7 @@ def _tried(trace: Trace) -> str:
         ), pooled as (
             select program, own, case when stays and owner is not null then min(own) over (partition by stays, owner)
                                       else own end as work from works
-        ), endings as (
+        ), ended as (
             select job, task, attempt, own as program, work, cluster, elapsed, {TRIED_NODES} as nodes,
                    cast(array_length({TRIED_NODES}) as int) as width,
                    epoch_us({OVER_AT}) as us, epoch_us(started_at) as started_us,
@@ -67,7 +55,7 @@ def _tried(trace: Trace) -> str:
                    case when site_error then error_signature end as outbreak
             from {priced(trace)} a join pooled p on a.program = p.program where {TRIAL}
         )
-        select row_number() over (order by us, job, task, attempt) as turn, * from endings"""
+        select row_number() over (order by us, job, task, attempt) as turn, * from ended"""
 
 
 def _failures(trace: Trace, tried: Relation) -> str:
