@@ -8,11 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from failcast.analysis.nodes.blocks import B, Block, Outcomes, add, node_outcomes
-from failcast.analysis.nodes.constants import (
-    FALSE_DISCOVERY_RATE,
-    FEWEST_COMPARED,
-    FEWEST_FAILURES,
-)
+from failcast.analysis.nodes.constants import FALSE_DISCOVERY_RATE, FEWEST_COMPARED, FEWEST_FAILURES
 from failcast.analysis.nodes.endings import Endings
 from failcast.analysis.nodes.hosts import hosts
 from failcast.analysis.nodes.stretches import Stretch, surprises_of, without_bystanders, worst_stretches
