@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ def import_(arguments: dict[str, Any], config: Config, into: str | None, read_ou
     """Add logs to a store. Overlapping logs add only what is new."""
     from failcast.report.inputs import lacking
 
+    # Arrow's own allocator has the kernel clear huge pages for block after block.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     into = store_of(config, into, "a store with --into")
     if arguments["source"] == [into]:
         raise FailcastError("name what to import: logs, or slurm or kubernetes to ask it")

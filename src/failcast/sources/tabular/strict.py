@@ -64,6 +64,6 @@ def parsed(text: pa.Buffer, header: Header, places: Mapping[str, int], quotes: b
         text,
         arrow_csv.ReadOptions(column_names=names, use_threads=False),
         arrow_csv.ParseOptions(delimiter=header.separator, quote_char=quotes and '"'),
-        arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+        arrow_csv.ConvertOptions(column_types=wanted, include_columns=list(wanted), check_utf8=False),
     )
     return {name: table[str(place)].combine_chunks() for name, place in places.items()}
