@@ -125,7 +125,8 @@ def costs(trace: Trace) -> Relation:
     """The priced attempts summed by program, kind and cause, which is small enough to ask often."""
     return trace.table(f"""
         select {OWNED_BY} as "user", program, interactive, kind, lost, cause,
-               count(*) as attempts, sum(compute) as compute, sum(gpu_hours) as gpu_hours,
+               count(*) as attempts, sum(compute) as compute, sum(gpu_hours) as gpu_hours, sum(billed) as billed,
+               count(case when billed is null and (compute > 0 or gpu_hours > 0) then 1 end) as unbilled,
                count(case when cause = 'timeout' and cause_inferred then 1 end) as inferred,
                count(case when compute is null and ran is distinct from false then 1 end) as unpriced
         from {priced(trace)} group by all""")

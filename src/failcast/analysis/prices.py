@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from failcast.analysis.cost import priced, sized
+from failcast.analysis.cost import costs, sized
 from failcast.config import Prices
 from failcast.engine.sql import lit
 from failcast.trace.trace import Trace, per_trace
@@ -24,10 +24,7 @@ class Scale:
 
 @per_trace
 def scale(trace: Trace, prices: Prices | None = None) -> Scale:
-    whole = trace.row(f"""
-        select {SUMS},
-               count(case when lost and billed is null and (compute > 0 or gpu_hours > 0) then 1 end) as unbilled
-        from {priced(trace)}""")
+    whole = trace.row(f"select {SUMS}, sum(case when lost then unbilled end) as unbilled from {costs(trace)}")
     if prices:
         rates = {"compute": prices.cpu_hour if sized(trace) else 0, "gpu_hours": prices.gpu_hour}
         if terms := [

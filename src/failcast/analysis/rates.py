@@ -96,11 +96,12 @@ class _Attribute:
 @per_trace
 def failure_rates(trace: Trace) -> Rates | None:
     """None if no attempt is known to have ended."""
-    rows = f"""(
-        select a.*, tasks from {with_usage(trace)} a
-        join (select job, greatest(1, count(case when attempt = 1 then 1 end)) as tasks
-              from {trace.attempts} group by job) s on a.job = s.job)"""
+    sizes = trace.table(
+        f"select job, greatest(1, count(case when attempt = 1 then 1 end)) as tasks from {trace.attempts} group by job"
+    )
+    rows = f"(select * from {with_usage(trace)} a join {sizes} s using (job))"
     overall, *breakdowns = _breakdowns(trace, rows, [_Attribute("overall", "'all'"), *_attributes(trace)], "failed")
+    trace.drop(sizes)
     if not overall.rates:
         return None
     return Rates(overall.rates[0], tuple(breakdown for breakdown in breakdowns if len(breakdown.rates) > 1))

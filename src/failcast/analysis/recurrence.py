@@ -32,26 +32,24 @@ def recurrence(trace: Trace) -> Relation:
         end, span = micros(trace.end), micros(trace.end) - micros(trace.start)
     # People resubmit in bursts and tasks fail together, so the pace is that of jobs where there are several.
     pace = "(last_us - first_us) / nullif(case when jobs > 1 then jobs else attempts end - 1, 0)"
-    return trace.table(f"""
-        with ended as (
-            select {SUBJECT} as program, job, {OWNED_BY} as "user", {KIND} as kind, compute, gpu_hours, billed,
-                   epoch_us({OVER_AT}) as us
-            from {priced(trace)} where kind = 'finished' or (lost and not interactive)
-        ), latest as (
-            select program, max(us) as success_us, count(*) as successes from ended where kind = 'finished'
-            group by program
-        ), losses as (
-            select e.program, kind, min("user") as "user", count(*) as attempts, count(distinct job) as jobs,
-                   count(distinct "user") as users, {SUMS}, min(us) as first_us, max(us) as last_us,
-                   count(case when successes is null or us > success_us then 1 end) as streak,
-                   coalesce(min(successes), 0) as successes
-            from ended e left join latest l on e.program = l.program where kind <> 'finished' group by e.program, kind
-        ), successes as (
-            select l.program, l.kind, count(case when us > last_us then 1 end) as later,
-                   count(case when us > first_us and us <= last_us then 1 end) as among
-            from losses l join ended e on l.program = e.program and e.kind = 'finished' group by l.program, l.kind
-        )
+    successes = f"(select program, epoch_us({OVER_AT}) as us from {trace.attempts} where outcome = 'finished') s"
+    latest = trace.table(f"select program, max(us) as success_us, count(*) as n from {successes} group by program")
+    losses = trace.table(f"""
+        select e.program, kind, min("user") as "user", count(*) as attempts, count(distinct job) as jobs,
+               count(distinct "user") as users, {SUMS}, min(us) as first_us, max(us) as last_us,
+               count(case when n is null or us > success_us then 1 end) as streak, coalesce(min(n), 0) as successes
+        from (select {SUBJECT} as program, job, {OWNED_BY} as "user", {KIND} as kind, compute, gpu_hours, billed,
+                     epoch_us({OVER_AT}) as us
+              from {priced(trace)} where lost and not interactive) e
+        left join {latest} l on e.program = l.program group by e.program, kind""")
+    found = trace.table(f"""
         select l.*, coalesce(later, 0) as successes_since,
                coalesce({lit(end)} - last_us <= least(greatest(2 * {pace}, {span / 100}), {span / 10}) and attempts > 1
                         and coalesce(later * (attempts - 1) <= 2 * among, true), false) as ongoing
-        from losses l left join successes s on l.program = s.program and l.kind = s.kind""")
+        from {losses} l left join (
+            select program, kind, count(case when us > last_us then 1 end) as later,
+                   count(case when us > first_us and us <= last_us then 1 end) as among
+            from {successes} join {losses} using (program) group by program, kind
+        ) c on l.program = c.program and l.kind = c.kind""")
+    trace.drop(latest, losses)
+    return found

@@ -103,7 +103,9 @@ def _attempts(runs: str, columns: Collection[str], jobs: str, job_columns: Colle
         "interactive": f"coalesce({values['interactive']}, false)",
         "tier": f"case {tiers}end" if tiers else "null",
     }
-    return f"select {conform(ATTEMPTS, (), **values)} from {runs} r join {jobs} j on r.job = j.job"
+    # DuckDB expects of an inner join no more rows than there are jobs, and would hash the attempts in later joins.
+    join = "left join" if "node" in columns else "join"
+    return f"select {conform(ATTEMPTS, (), **values)} from {runs} r {join} {jobs} j on r.job = j.job"
 
 
 def _events(relation: str, columns: Collection[str]) -> str:
