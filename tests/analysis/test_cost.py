@@ -56,7 +56,7 @@ def test_interactive_work_is_counted_but_blamed_on_nobody():
 def test_a_loop_is_still_happening_only_near_the_end():
     old = [record(n, "failed", n * 60, n * 60 + 5, name="old", exit_code=3, nodes=["n1"]) for n in range(5)]
     current = [record(10 + n, "failed", n * HOUR, n * HOUR + 5, name="current") for n in range(20)]
-    trace = trace_from([*old, *current, record(99, "finished", 0, 20 * HOUR)])
+    trace = trace_from([*old, *current, record(99, "finished", 0, 20 * HOUR, nodes=["n2"])])
     found = {problem.subject: problem for problem in problems(trace)}
     assert found["ada / current"].ongoing
     assert not found["ada / old"].ongoing
