@@ -13,7 +13,7 @@ from failcast.report.problems import wording
 from failcast.sources.kubernetes.history import History
 from failcast.sources.kubernetes.specs import quantity
 from failcast.trace.causes import CAUSES
-from support import at, outcomes, real, sql
+from support import at, outcomes, real, saved_log, sql
 
 EVERYTHING = "select * from attempts order by job, task, attempt"
 
@@ -261,16 +261,15 @@ def test_a_termination_message_is_masked():
     assert record["detail"].endswith("login failed: PASSWORD=***")
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_pod_that_outlives_its_owner_is_counted_once_and_as_the_owners(tmp_path, order):
-    owner = {"ownerReferences": [{"kind": "Workflow", "name": "w", "uid": "w1", "controller": True}]}
+@pytest.mark.parametrize(("form", "name"), [("exports", "w"), ("reversed", "w"), ("watch", "w"), ("exports", "p")])
+def test_a_pod_that_outlives_its_owner_is_counted_once_and_as_the_owners(tmp_path, form, name):
+    owner = {"ownerReferences": [{"kind": "Workflow", "name": name, "uid": "w1", "controller": True}]}
     owned = pod(box(RUNNING, restarts=1, last=ended(1)), phase="Running", policy="OnFailure", meta=owner)
     alone = pod(box(ended(0, start=30, end=40), restarts=2, last=ended(1, start=10, end=20)), phase="Succeeded")
-    paths = [tmp_path / "owned.json", tmp_path / "alone.json"]
-    for path, item in zip(paths, (owned, alone), strict=True):
-        path.write_text(json.dumps(item))
-    found = [(row["job"], row["attempt"], row["outcome"]) for row in attempts(*paths[::order])]
-    assert found == [("lab/w", 1, "failed"), ("lab/w", 2, "failed"), ("lab/w", 3, "finished")]
+    files = {"exports": [[owned], [alone]], "reversed": [[alone], [owned]], "watch": [[owned, alone]]}[form]
+    paths = [saved_log(tmp_path, "\n".join(map(json.dumps, items)), f"{n}.json") for n, items in enumerate(files)]
+    found = [(row["job"], row["attempt"], row["outcome"]) for row in attempts(*paths)]
+    assert found == [(f"lab/{name}", n, outcome) for n, outcome in enumerate(("failed", "failed", "finished"), 1)]
 
 
 def test_the_short_form_of_a_step_keeps_the_manifests_key_whole(tmp_path):

@@ -73,7 +73,7 @@ def merged(engine: Engine, records: Told) -> str:
     [(rows, units, pods, displaceable)] = engine.tuples(f"""
         select count(*), count(distinct unit), count(instance), count(case when stand_in or {_PROVISIONAL} then 1 end)
         from {best}""")
-    if pods and rows > units:
+    if pods and engine.tuples(f"{pods_of_several_jobs(best)} limit 1"):
         best = engine.view(_with_owners_kept(best, engine.columns(best)))
     if displaceable:
         best = engine.table(_current(undisplaced(engine, best)))
@@ -96,10 +96,10 @@ def merged(engine: Engine, records: Told) -> str:
 
 
 def pods_of_several_jobs(records: str) -> str:
-    """SQL for the pods that were told under two names, as when their owner was deleted and they were left to run."""
+    """SQL for the pods that were seen in two jobs, as when their owner was deleted and they were left to run."""
     return f"""
         select {keys.POD} as pod from {records} where instance is not null and stand_in is not true
-        group by {keys.POD} having min(job) <> max(job)"""
+        group by {keys.POD} having min(instance) <> max(instance)"""
 
 
 def _with_owners_kept(records: str, columns: Sequence[str]) -> str:
