@@ -98,6 +98,18 @@ def test_a_few_nodes_get_the_verdicts_of_the_whole_study_which_most_are_spared(w
     assert studies.call_count < len(NODES) / 2
 
 
+def test_a_node_with_too_many_trials_to_screen_is_not_cleared_by_its_first(monkeypatch):
+    monkeypatch.setattr("failcast.analysis.nodes.screen.MOST_TRIALS", 10)
+    with trace_from(everyday(0, lambda time, node: node == "n07" and time > 30_000, count=900)) as trace:
+        assert [node.node for node in suspects_among(trace, ["n07"])] == ["n07"]
+
+
+def test_explain_names_a_suspect_in_a_log_with_no_times():
+    rows = [*everyday(0, lambda _, node: node == "n07", count=600), run(0, "p0", ["n07"], True, job="mine")]
+    with trace_from([{name: row[name] for name in row if not name.endswith("_at")} for row in rows]) as trace:
+        assert "n07, which `failcast nodes` suspects" in repr(failcast.explain(trace, "mine").blocks)
+
+
 def test_node_failures_count():
     crash = {"outcome": "evicted", "cause": "node_failure"}
     found = suspects(everyday(0) + [run(200_000 + 4000 * n, f"p{n % 3}", ["n05"], True, **crash) for n in range(8)])

@@ -137,12 +137,12 @@ def _suspect_nodes(trace: Trace, story: Story) -> Iterator[AvoidNode]:
     small = all(count <= QUICK_STUDY for count in counts)
     doubtful = [there for there in story.nodes if small or _looks_bad(there)]
     first, last = story.totals.first_at, story.totals.last_at
-    if doubtful and first and last:
+    if doubtful:
         named = {name: there for there in doubtful for name in (there.node, f"{story.cluster}:{there.node}")}
         suspects = [
             named[node.node]
             for node in suspects_among(trace, named)
-            if (node.since or first) <= last and first <= (node.until or last)
+            if not (first and last) or ((node.since or first) <= last and first <= (node.until or last))
         ]
         yield from (AvoidNode(there) for there in doubtful if there in suspects)
 

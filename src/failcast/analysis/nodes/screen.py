@@ -24,6 +24,9 @@ from failcast.analysis.nodes.verdicts import Node
 from failcast.engine.sql import lits
 from failcast.trace.trace import Trace, per_trace
 
+MOST_TRIALS = 100_000
+"""More are left to the study of all nodes, which keeps within `--memory`."""
+
 _endings = per_trace(node_endings)
 
 
@@ -40,8 +43,9 @@ def suspects_among(trace: Trace, names: Collection[str]) -> tuple[Node, ...]:
         )
         select node, failed, w.* from {endings.rows} r join works w on r.work = w.work
         where counts and node in (select number from {hosts(trace)} where name in ({lits(names)}))
-        order by node, turn""")
-    if not any(_may_be_accused([*_trials([*own])]) for _, own in groupby(rows, itemgetter("node"))):
+        order by node, turn limit {MOST_TRIALS}""")
+    doubts = (_may_be_accused([*_trials([*own])]) for _, own in groupby(rows, itemgetter("node")))
+    if len(rows) < MOST_TRIALS and not any(doubts):
         return ()
     from failcast.analysis.nodes.suspects import suspect_nodes
 
