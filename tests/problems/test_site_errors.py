@@ -107,5 +107,5 @@ def test_the_one_output_that_requeues_leave_speaks_for_its_task(jobs, step):
 
 def test_a_cluster_of_one_node_is_not_told_to_try_another():
     rows = [record(job, "failed", 100 * job, 100 * job + 5, cause="error", nodes=["n1"]) for job in range(10)]
-    with trace_from(rows) as trace:
+    with trace_from([*rows, record("unplaced", "killed", 0, 5, name="other", nodes=[])]) as trace:
         assert [problem.next_step for problem in problems(trace)] == ["notify"]

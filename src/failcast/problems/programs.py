@@ -66,7 +66,7 @@ def program_problems(trace: Trace, scale: Scale, floor: Floor | None = None) -> 
     advice = advice_for(trace, sorted(limited))
     # On a cluster of one node, where a program ran says nothing.
     node = next((row["node"] for row in rows if row["node"]), None)
-    if node and not trace.shows(f"{_NODES} <> {lit(node)}"):
+    if node and not trace.shows(f"{_NODES} not in ('', {lit(node)})"):
         rows = [row | {"node": None} for row in rows]
     return [
         _problem(row, loops.get(row["program"]) if row["kind"] == "failed" else None, advice.get(row["program"], {}))
