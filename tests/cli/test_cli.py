@@ -126,6 +126,8 @@ def test_a_query_may_give_durations_and_nanoseconds(log, tmp_path):
     [
         ("'infinity'::timestamp", None),
         ("date '20000-01-01'", "a.csv"),
+        ("interval 2000000000 days", None),
+        ("interval 300000 years", None),
         ("['2026-03-01 10:00:00.000000001'::timestamp_ns]", "a.json"),
     ],
 )

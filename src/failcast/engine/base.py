@@ -173,7 +173,10 @@ def _plain(rows: Any) -> Any:
             except pa.ArrowInvalid:
                 return column.cast(pa.float64())  # A sum has outgrown 64 bits.
         if pa.types.is_interval(kind):
-            return pa.array([span and _duration(*span) for span in column.to_pylist()], pa.duration("us"))
+            try:
+                return pa.array([span and _duration(*span) for span in column.to_pylist()], pa.duration("us"))
+            except (OverflowError, pa.ArrowInvalid):
+                raise EngineError("the result has a duration of over 290,000 years: cast it to varchar") from None
         return column.cast(time, safe=False) if pa.types.is_timestamp(kind) and kind != time else column
 
     return type(rows).from_arrays(list(map(plain, rows.columns)), names=rows.schema.names)
