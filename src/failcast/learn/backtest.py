@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from failcast import words
+from failcast.analysis.arrays import Floats
 from failcast.analysis.charges import charges
 from failcast.analysis.cost import priced
 from failcast.engine.sql import SECOND, lit, micros
 from failcast.errors import FailcastError
-from failcast.learn.arrays import Floats
 from failcast.learn.cases import (
     JUDGED,
     STARTED_AT,

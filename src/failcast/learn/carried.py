@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats
 from failcast.engine.base import Relation
 from failcast.engine.duck import DuckEngine
 from failcast.engine.limits import LEAST_MEMORY, Limits
 from failcast.engine.sql import EPOCH, SECOND, lit, lits, micros
 from failcast.learn import history, recent
-from failcast.learn.arrays import Floats
 from failcast.learn.cases import current_cases
 from failcast.learn.features import MEASURES, feature_columns, measured, with_dependencies
 from failcast.learn.history import FAMILIES, LOOKUPS, SHARED, Slice

@@ -9,10 +9,10 @@ from typing import Literal, Self, cast, get_args
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Flags, Floats
 from failcast.analysis.estimates import median
 from failcast.engine.sql import SECOND, micros
 from failcast.errors import unknown
-from failcast.learn.arrays import Flags, Floats
 from failcast.learn.backtest import HINDSIGHT, MODEL, Backtest, Losses, backtest
 from failcast.learn.cases import STAGES, Period, age_of
 from failcast.learn.constants import AGE_BANDS, MIN_FAILURES, REACTION, RISK_BANDS, TEST_ROWS, TRAINING_SHARE

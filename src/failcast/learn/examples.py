@@ -8,8 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats
 from failcast.engine.sql import lit
-from failcast.learn.arrays import Floats
 from failcast.learn.cases import Period, labelled_cases
 from failcast.learn.catalogue import counts_of, features_of
 from failcast.learn.constants import SAMPLED_FAILURES

@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats
 from failcast.engine.sql import HOUR
-from failcast.learn.arrays import Floats
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.constants import (
     COME_TRUE,

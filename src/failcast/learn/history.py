@@ -13,11 +13,11 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from failcast.analysis.arrays import Integers
 from failcast.engine.base import Relation
 from failcast.engine.files import remove
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import HOUR, SECOND, key_of
-from failcast.learn.arrays import Integers
 from failcast.learn.cases import REQUEST, attempt_times
 from failcast.learn.running import places, recurrence, running_max
 from failcast.trace.trace import Trace

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.constants import FOREST, FOREST_ROWS, KEY_FEATURES, REDUNDANT
 from failcast.learn.features import column, matrix
 

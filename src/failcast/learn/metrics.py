@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from failcast.learn.arrays import Flags, Floats
+from failcast.analysis.arrays import Flags, Floats
 
 Interval = tuple[float, float]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.constants import LEAN, PRIOR_RATE
 from failcast.learn.features import Rows, column, matrix
 from failcast.learn.trees import Trees

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats, Integers
 from failcast.engine.base import Relation
 from failcast.engine.files import remove
 from failcast.engine.paths import StorePath
 from failcast.engine.sql import SECOND, key_of
-from failcast.learn.arrays import Floats, Integers
 from failcast.learn.cases import JUDGED, REQUEST, attempt_times
 from failcast.learn.constants import BURST, HALF_LIVES
 from failcast.learn.history import Slice, temporary

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from failcast.learn.arrays import Floats, Integers
+from failcast.analysis.arrays import Floats, Integers
 
 
 def places(keys: pa.Array | pa.ChunkedArray, known: pa.Array) -> Integers:

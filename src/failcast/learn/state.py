@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats
 from failcast.learn import recent
-from failcast.learn.arrays import Floats
 from failcast.learn.history import FADE_OF, TALLIES
 
 SUMS, MAXIMA = ([name for name, how in TALLIES.items() if how == kind] for kind in ("sum", "max"))

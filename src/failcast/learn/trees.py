@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import numpy.typing as npt
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -4,21 +4,17 @@ import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from failcast.analysis.arrays import Flags, Floats, Integers
 from failcast.analysis.nodes.endings import Endings
 from failcast.analysis.nodes.hosts import hosts
 from failcast.engine.base import Relation
 from failcast.engine.scratch import Scratch
 from failcast.trace.trace import Trace
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
 
 MEMORY_SHARE = 1 / 32
 

@@ -18,7 +18,7 @@ from failcast.analysis.nodes.constants import LEAST_CHANCE, PRIOR_TRIALS, SEVERI
 from failcast.trace.causes import FAULT, is_fault
 
 if TYPE_CHECKING:
-    from failcast.analysis.nodes.blocks import Floats
+    from failcast.analysis.arrays import Floats
 
 Amount = TypeVar("Amount", float, "Floats")
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from failcast import words
-from failcast.analysis.nodes.blocks import Block, Floats, Integers
+from failcast.analysis.arrays import Floats, Integers
+from failcast.analysis.nodes.blocks import Block
 from failcast.analysis.nodes.hosts import hosts, on_each_node
 from failcast.engine.base import Relation
 from failcast.engine.sql import SECOND, lit, micros

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtri, pdtr, pdtrc
 
-from failcast.analysis.nodes.blocks import Floats, Outcomes, add, runs
+from failcast.analysis.arrays import Floats
+from failcast.analysis.nodes.blocks import Outcomes, add, runs
 from failcast.analysis.nodes.constants import SIGNIFICANCE
 from failcast.analysis.nodes.trials import Trials
 

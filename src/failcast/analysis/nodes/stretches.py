@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from failcast.analysis.nodes.blocks import Block, Floats, Integers, runs
+from failcast.analysis.arrays import Floats, Integers
+from failcast.analysis.nodes.blocks import Block, runs
 from failcast.analysis.nodes.constants import CORROBORATION, FEWEST_FAILURES, SEVERITIES
 from failcast.analysis.nodes.evidence import likelihood_ratio
 from failcast.analysis.nodes.trials import Trials

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Integers
 from failcast.analysis.contrasts import Effect, Strata, contrasts
-from failcast.analysis.nodes.blocks import Block, Integers, Outcomes, distinct
+from failcast.analysis.nodes.blocks import Block, Outcomes, distinct
 from failcast.analysis.nodes.constants import SIGNIFICANCE
 from failcast.analysis.nodes.hardware import LOADS, Loads, hardware, node_loads, shape_name
 from failcast.analysis.nodes.hosts import hosts

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from failcast.analysis.nodes.blocks import Block, Blocks, Flags, Floats, Integers, Outcomes, add, distinct, runs
+from failcast.analysis.arrays import Flags, Floats, Integers
+from failcast.analysis.nodes.blocks import Block, Blocks, Outcomes, add, distinct, runs
 from failcast.analysis.nodes.constants import (
     LEAST_CHANCE,
     LEAST_ELSEWHERE,

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.rrl.conditions import of_category, of_number, quantile_cuts
 from failcast.learn.rrl.extraction import averaged
 from failcast.learn.rrl.formulas import Condition

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.rrl.formulas import ALWAYS, NEVER, WORDS, Condition, Formula, joined, negated
 from failcast.learn.rrl.network import Network
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from failcast.learn.arrays import Flags, Floats
+from failcast.analysis.arrays import Flags, Floats
 
 Operator = Literal[">", "<=", "==", "!=", "known", "unknown"]
 Word = Literal["and", "or"]

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 
 ALPHA, BETA, GAMMA = 0.9, 3, 3
 """The shape of the smooth stand-in."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.rrl.conditions import binarised
 from failcast.learn.rrl.extraction import WeightedRule, extract
 from failcast.learn.rrl.formulas import Condition

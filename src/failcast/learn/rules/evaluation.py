@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from failcast import defaults, words
+from failcast.analysis.arrays import Flags, Floats
 from failcast.errors import FailcastError, unknown
-from failcast.learn.arrays import Flags, Floats
 from failcast.learn.backtest import MODEL, Backtest, UntestableError, backtest
 from failcast.learn.cases import Period
 from failcast.learn.constants import MIN_FAILURES, RULE_ROWS, RULES_LIMIT

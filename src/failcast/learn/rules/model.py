@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from failcast import defaults
-from failcast.learn.arrays import Flags, Floats
+from failcast.analysis.arrays import Flags, Floats
 from failcast.learn.constants import (
     LEAST_FACTOR,
     LEAST_GAIN,

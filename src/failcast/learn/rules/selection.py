@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.constants import LEAST_PERIODS, LENGTH_COST, PERIODS, RIDGE
 from failcast.learn.rrl.formulas import Formula, conditions_of
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from failcast import words
-from failcast.learn.arrays import Floats
+from failcast.analysis.arrays import Floats
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.constants import COMMONEST, CUTS
 from failcast.learn.features import column

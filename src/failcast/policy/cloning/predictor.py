@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from failcast.analysis.arrays import Floats
 from failcast.engine.base import Relation
 from failcast.engine.sql import from_micros
-from failcast.learn.arrays import Floats
 from failcast.learn.cases import DRAW, cases_at
 from failcast.learn.catalogue import CATALOGUE
 from failcast.learn.examples import groups
