@@ -14,7 +14,7 @@ from failcast.sources.logfile import LogFile
 from failcast.sources.slurm import EXPORT_COLUMNS, parsable, records
 from failcast.sources.tabular import strict
 from failcast.sources.tabular.delimited import Header
-from support import real, sql
+from support import real, saved_log, sql
 
 T = "2026-03-01T"
 
@@ -170,7 +170,7 @@ def test_deep_json_is_refused(read):
 def test_arrow_splits_rows_as_the_patterns_do(tmp_path, monkeypatch):
     header, path = Header(("JobID", "State", "JobName"), "|", 1), tmp_path / "jobs.txt"
     whole = ["1|FAILED|a", '2|FAILED|"b', '3.0|| "c" ', "4|FAILED|é,\\", "5|FAILED|NA", "6|FAILED|"]
-    odd = ["", "JobID|State|JobName", "sacct: error", "7|FAILED|a|b", "goes on", "8|FAILED"]
+    odd = ["", "JobID|State|JobName", "sacct: error", "7|FAILED|a|b", "goes on", "8|FAILED", "\ufeff9||"]
     monkeypatch.setattr(parsable, "BLOCK_CHARACTERS", 40)
 
     def split():
@@ -190,6 +190,19 @@ def test_arrow_splits_rows_as_the_patterns_do(tmp_path, monkeypatch):
             assert quickly == split()
 
     check()
+
+
+def test_a_byte_order_mark_between_joined_exports_is_no_part_of_an_id(tmp_path):
+    log = saved_log(tmp_path, "\ufeff1|FAILED\n\ufeff2|FAILED\n2.batch|OUT_OF_MEMORY\n")
+    with failcast.load(log, columns=["JobID", "State"], threads=1) as trace:
+        assert sql(trace, "select job from attempts where cause = 'out_of_memory'") == [{"job": "2"}]
+
+
+def test_the_first_bad_row_is_named_although_the_next_block_is_read_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(parsable, "BLOCK_CHARACTERS", 30)
+    log = saved_log(tmp_path, "JobID|State|Elapsed\n1|FAILED|soon\n2|FAILED|\n1.2E+07|FAILED|\n")
+    with pytest.raises(failcast.FailcastError, match="line 2: Elapsed 'soon'"):
+        failcast.load(log, threads=2)
 
 
 def test_the_dots_of_a_cut_range_begin_no_step(read):

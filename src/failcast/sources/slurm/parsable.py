@@ -82,7 +82,7 @@ class _Splitter:
         self._anchored = any(name in ("JobID", "JobIDRaw", "State") for name in self._names[:leading])
         self._open_ended = not leading and self._names[-1] in _FREE
         titles = between.join(re.escape(name) if name in USED else ".*" for name in self._names[:2])
-        self._noise = rf"(?i)^(?:(?:\s|{between})*$|sacct: |\x{{feff}}?{titles}(?:{between}|$))"
+        self._noise = rf"(?i)^(?:(?:\s|{between})*$|sacct: |{titles}(?:{between}|$))"
 
     def _captured(self, patterns: Sequence[str]) -> Iterator[str]:
         for place, (name, pattern) in enumerate(zip(self._names, patterns, strict=True)):
@@ -102,6 +102,8 @@ class _Splitter:
 
         Unless the file has `ended`, the last record may go on, and is left out of the columns.
         """
+        # Each of several joined files may begin with a byte order mark.
+        lines = pc.utf8_ltrim(lines, "\ufeff")
         kept = pc.invert(pc.match_substring_regex(lines, self._noise))
         lines, numbers = lines.filter(kept), first + np.flatnonzero(kept.to_numpy(zero_copy_only=False))
         whole = slice(None if ended else -1)
