@@ -46,7 +46,7 @@ def test_the_history_comes_back_once_from_a_file_and_its_windows_copy(sample, tm
 
 @on([sample for sample in SAMPLES if sample.content().startswith(b"[")])
 def test_a_json_list_that_was_appended_is_read_too(sample, tmp_path):
-    (tmp_path / "log").write_bytes(sample.content(JOBS[:2]) + b"\n" + sample.content(JOBS[2:]))
+    (tmp_path / "log").write_bytes(b"\n".join([b"[\n]", sample.content(JOBS[:2]), b"[]", sample.content(JOBS[2:])]))
     with failcast.load(tmp_path / "log", threads=1) as trace:
         assert len(trace.rows(f"select job from {trace.attempts}")) == len(JOBS)
 

@@ -114,3 +114,8 @@ def test_shells_notebooks_and_portals_are_interactive(tmp_path):
     lines = [f"{n},{name},Failed" for n, name in enumerate([*names, "bash_align", "jupyter_nbconvert"])]
     with failcast.load(saved(tmp_path, "\n".join(["job_id,name,state", *lines])), threads=1) as trace:
         assert [row["name"] for row in sql(trace, "select name from attempts where interactive order by job")] == names
+
+
+def test_json_lists_are_read_after_an_empty_one(tmp_path):
+    log = saved_log(tmp_path, '[]\n[{"job_id": 1, "state": "FAILED"}]\n[{"job_id": 2, "state": "COMPLETED"}]\n')
+    assert attempts_in(log, "job, outcome") == [("1", "failed"), ("2", "finished")]

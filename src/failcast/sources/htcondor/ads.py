@@ -58,7 +58,7 @@ MOST_RUNS = 10_000
 
 def reading(file: LogFile, engine: Engine) -> Reading:
     tally, spool = Tally(f"a job's ClassAd with {', '.join(_REQUIRED)}, as from condor_history -long"), Spool(engine)
-    is_json = re.match(r'\s*(\[\s*)?\{\s*"', file.head)
+    is_json = re.match(r'[\s\[\]]*\{\s*"', file.head)
     for block in in_blocks(_NAMES, _objects(file, tally)) if is_json else _long_form(file, tally):
         spool.add(_typed(block))
     tally.close()

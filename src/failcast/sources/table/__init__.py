@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def recognises(file: LogFile) -> bool:
     if file.parquet:
         return True
-    if re.match(r"\s*\[?\s*\{", file.head):
+    if re.match(r"[\s\[\]]*\{", file.head):
         keys = re.findall(r'"([^"]{1,40})"\s*:', file.head[:10_000])
         return len({meaning.ours for meaning in map(usual, keys) if meaning}) > 1
     return delimited.find_header(file, usual) is not None
