@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import subprocess
 
 import pytest
@@ -254,3 +255,24 @@ def test_the_commands_write_their_tables(tmp_path):
     [decision], [account] = (json.loads(file.read_text()) for file in files)
     assert list(decision)[:6] == ["job", "task", "attempt", "started_at", "decided_at", "action"]
     assert (account["compute_saved"], account["unit"]) == (12, "core-hours")
+
+
+def test_the_attempts_that_loops_passes_over_change_no_alarm():
+    class Thorough(Loops):
+        uses_lone_starts = True
+        concerns = Policy.concerns
+
+    draw, rows, hour = random.Random(0), [], 0
+    for job in range(600):
+        hour += draw.choice([0, 1, 2]) if draw.random() < 0.99 else 24 * 40
+        name = draw.choice(["mesh", "solve", "plot"])
+        for index in draw.choice([[""]] * 8 + [range(3), range(12)]):
+            story = draw.choice(["F"] * 12 + ["S"] * 4 + ["T", "K", "FS", "FFFFF"])
+            rows += task(job, story, hour + draw.randrange(4), name=name, task=str(index))
+    with trace_from(rows) as trace:
+        some, every = (
+            trace.rows(f"select * from {decisions(trace, policy)} order by job, task, attempt, shape")
+            for policy in (Loops(), Thorough())
+        )
+    assert {row["shape"] for row in some} >= {"resubmitted", "restarting"}
+    assert some == every
