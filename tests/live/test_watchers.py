@@ -2,12 +2,15 @@
 
 import io
 import json
+import threading
 import time
 from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
 
 from failcast.live.kubernetes.streams import Listed, Stream
+from failcast.live.kubernetes.watcher import KubernetesWatcher
 from failcast.live.schedulers import Refused, Unreachable
 from failcast.live.slurm import watcher
 from failcast.live.slurm.commands import Job
@@ -162,3 +165,27 @@ def test_a_watch_resumes_after_a_drop_and_lists_again_once_its_version_has_expir
     stream.step()
     assert versions == ["2", "3", "9"]
     assert [news.uids for news in told if isinstance(news, Listed)] == [{"1", "2"}, {"3"}]
+
+
+def test_a_running_pod_has_its_jobs_consent_though_the_jobs_are_slow_to_list():
+    job = {"metadata": {"name": "j", "namespace": "lab", "uid": "j", "annotations": {"failcast/clone": "true"}}}
+    owners = [{"kind": "Job", "name": "j", "uid": "j"}]
+    running = {"name": "main", "state": {"running": {"startedAt": "2026-03-01T00:00:00Z"}}}
+    pod = {
+        "metadata": {"name": "j-1", "namespace": "lab", "uid": "p", "ownerReferences": owners},
+        "spec": {"containers": [{"name": "main"}]},
+        "status": {"phase": "Running", "containerStatuses": [running]},
+    }
+
+    def api(item, watch=False, **_):
+        if watch:
+            threading.Event().wait()
+        time.sleep(0.3 if item is job else 0)
+        return Answer(json.dumps({"metadata": {}, "items": [item]}).encode())
+
+    cluster = SimpleNamespace(lister=lambda kind, _: (api, job if kind == "job" else pod), context=None)
+    watching = KubernetesWatcher(cluster, ["lab"], None)
+    watching.begin(None, {})
+    while not (poll := watching.poll()).records:
+        time.sleep(0.01)
+    assert poll.clonable == {"p/main/0"}

@@ -37,15 +37,20 @@ class Stream(threading.Thread):
         namespace: str | None,
         lister: tuple[Any, ...],
         emit: Callable[[Seen | Listed], None],
+        after: threading.Event | None = None,
         **filters: Any,
     ) -> None:
+        """It begins once `after` is set."""
         super().__init__(daemon=True)
         self._kind, self._namespace, self._lister, self._emit, self._filters = kind, namespace, lister, emit, filters
         self._version: str | None = None
         self._failures = 0
+        self._after, self.listed = after, threading.Event()
         self.problem: str | None = None
 
     def run(self) -> None:
+        if self._after:
+            self._after.wait()
         while True:
             try:
                 self.step()
@@ -84,6 +89,7 @@ class Stream(threading.Thread):
                 uids.add(item["metadata"]["uid"])
                 self._emit(Seen(self._kind, item))
         self._emit(Listed(self._kind, self._namespace, uids))
+        self.listed.set()
         return str(versions[-1])
 
     def _take(self, change: str, item: Object) -> None:

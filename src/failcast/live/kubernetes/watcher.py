@@ -48,13 +48,17 @@ class KubernetesWatcher:
         """Of failed attempts, by key."""
         where = "all namespaces" if None in namespaces else f"namespace {', '.join(map(str, namespaces))} only"
         self._scope = f"the pods{f' labelled {selector}' if selector else ''} and Jobs of {where}"
-        self._streams = []
+        self._streams: list[Stream] = []
         self._unlisted = set() if selector else {(kind, name) for kind in ("job", "pod") for name in namespaces}
         """The first lists yet to come. With a selector, a pod that is not listed may still exist."""
+        filters = {"label_selector": selector} if selector else {}
         for namespace in namespaces:
-            for kind, filters in (("job", {}), ("pod", {"label_selector": selector} if selector else {})):
-                _check_access(api.lister(kind, namespace), filters)
-                self._streams.append(Stream(kind, namespace, api.lister(kind, namespace), self._emit, **filters))
+            jobs, pods = api.lister("job", namespace), api.lister("pod", namespace)
+            _check_access(jobs, {})
+            _check_access(pods, filters)
+            # A pod is read by its Job's spec and consent, so the Jobs come first.
+            first = Stream("job", namespace, jobs, self._emit)
+            self._streams += [first, Stream("pod", namespace, pods, self._emit, first.listed, **filters)]
 
     def begin(self, cursor: Any, unfinished: Mapping[str, Row]) -> None:
         log.info("Watching %s", self._scope)
