@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -68,6 +69,7 @@ EXPECTED = {
     "hopeless": [[ERROR]],
     "drained": [[RUNNING]],
 }
+WATCHED = EXPECTED | {"drained": [[("evicted", "preempted", True, None), RUNNING]]}
 
 
 def kubectl(kube, *arguments, **options):
@@ -109,7 +111,7 @@ def kube():
             until(lambda: states(kube).keys() >= {"wide", "disk", "late", "limited", "capped", "hopeless"}, 300)
             until(lambda: kubectl(kube, *running) not in ("", f"pod/{name}"))
             (kube.work / "export.json").write_text(kubectl(kube, "get", "pods,jobs", "-o", "json"))
-            until(lambda: read(kube.work / "watched").get("disk") == [[ERROR]])
+            catch_up(kube.work / "watched", WATCHED)
         yield kube
 
 
@@ -123,14 +125,19 @@ def read(*sources):
     return {name: list(tasks.values()) for name, tasks in jobs.items()}
 
 
+def catch_up(store, expected):
+    """Gives a service the time to store all that there is. If it does not, a test shows the difference."""
+    with suppress(AssertionError):
+        until(lambda: read(store) == expected)
+
+
 def test_an_export_tells_what_happened(kube):
     assert read(kube.work / "export.json") == EXPECTED
 
 
 def test_the_watch_tells_the_same_and_an_export_adds_nothing_to_it(kube):
-    expected = EXPECTED | {"drained": [[("evicted", "preempted", True, None), RUNNING]]}
-    assert read(kube.work / "watched") == expected
-    assert read(kube.work / "watched", kube.work / "export.json") == expected
+    assert read(kube.work / "watched") == WATCHED
+    assert read(kube.work / "watched", kube.work / "export.json") == WATCHED
 
 
 def test_the_printed_settings_cap_retries_give_up_early_and_forgive_evictions(kube):
@@ -156,7 +163,7 @@ def test_the_cluster_is_asked_for_as_much_as_the_credentials_allow(kube):
 
 def test_a_watch_that_begins_late_reads_the_jobs_counts(kube, tmp_path):
     with Service(tmp_path / "store", "watch", "kubernetes", "-n", "batch", prefix=kube.inside) as service:
-        until(lambda: "Watching" in service.log and read(service.store).keys() == EXPECTED.keys())
+        catch_up(service.store, EXPECTED)
     assert read(service.store) == EXPECTED
 
 
