@@ -1,6 +1,7 @@
 """What a problem's words are made from."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from failcast import build_report, words
 from failcast.config import Prices
 from failcast.report.problems import who
+from failcast.sources.slurm.fields import EXPORT
 from support import failcast, record, trace_from
 
 
@@ -51,3 +53,14 @@ def test_the_command_on_the_page_reads_the_same_log(tmp_path):
     assert "ada" in failcast(*shlex.split(finding["next_step"].partition("Run: failcast")[2])).stdout
     failcast("report", log, "--map", "Bad=failed", "--anonymise", "-o", tmp_path)
     assert "my jobs" not in (tmp_path / "report.html").read_text() + (tmp_path / "report.json").read_text()
+
+
+def test_a_full_export_is_not_told_to_add_a_column_that_it_has(tmp_path):
+    times = dict.fromkeys(("Submit", "Start", "End"), "2026-01-01T00:00:00")
+    job = {"JobID": "7", "State": "FAILED", "ExitCode": "1:0", "Partition": "main", **times}
+    columns = EXPORT.split(",")
+    (tmp_path / "log").write_text(f"{'|'.join(columns)}\n{'|'.join(job.get(name, '') for name in columns)}\n")
+    failcast("report", tmp_path / "log", "-o", tmp_path)
+    said = (tmp_path / "report.json").read_text()
+    assert "no job asks for a node's feature" in said
+    assert not re.search(r"add \S*(Constraints|SubmitLine)", said)
