@@ -1,6 +1,6 @@
 """`import` and `report` on 145 million task events within 8 GB, and on a tenth of them within 2 GB.
 
-This takes about an hour on two cores, and 30 GB in TMPDIR. The traces are kept in FAILCAST_TRACES, if that is set.
+This takes about half an hour on two cores, and 30 GB in TMPDIR. The traces are kept in FAILCAST_TRACES, if that is set.
 """
 
 import os
