@@ -16,6 +16,7 @@ from failcast.live.slurm import watcher
 from failcast.live.slurm.commands import Job
 from failcast.live.slurm.submission import from_listing, split_line
 from failcast.sources.slurm import EXPORT_COLUMNS
+from services import until
 
 WRAPPED = "#!/bin/sh\n# This script was created by sbatch --wrap.\n\nsleep 2; exit 1\n"
 
@@ -186,6 +187,5 @@ def test_a_running_pod_has_its_jobs_consent_though_the_jobs_are_slow_to_list():
     cluster = SimpleNamespace(lister=lambda kind, _: (api, job if kind == "job" else pod), context=None)
     watching = KubernetesWatcher(cluster, ["lab"], None)
     watching.begin(None, {})
-    while not (poll := watching.poll()).records:
-        time.sleep(0.01)
+    poll = until(lambda: (news := watching.poll()).records and news)
     assert poll.clonable == {"p/main/0"}
