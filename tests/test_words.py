@@ -17,6 +17,20 @@ def test_a_printed_duration_reads_back(seconds):
     assert words.parse_duration(words.duration(seconds).replace(",", "")) == pytest.approx(seconds, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("seconds", "in_a_sentence", "in_a_table"),
+    [
+        (0, "0 core-hours", "0"),
+        (0.1, "under 1 core-second", "<0.01"),
+        (1, "1 core-second", "<0.01"),
+        (30, "30 core-seconds", "<0.01"),
+        (90, "0.025 core-hours", "0.025"),
+    ],
+)
+def test_a_tiny_cost_has_no_row_of_zeros(seconds, in_a_sentence, in_a_table):
+    assert (words.hours(seconds / 3600, "core-hours"), words.figure(seconds / 3600)) == (in_a_sentence, in_a_table)
+
+
 @given(st.floats(0, 1))
 def test_a_share_is_none_or_all_only_if_it_is(value):
     assert (words.share(value) in ("0%", "0.0%")) == (value == 0)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from failcast.errors import FailcastError
 
+LEAST_FIGURE = 0.01
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST_NAME = 400
 _zone: ContextVar[tzinfo] = ContextVar("zone", default=UTC)
@@ -56,6 +57,19 @@ def number(value: float) -> str:
         return f"{value:,.0f}"
     decimals = 2 - math.floor(math.log10(abs(value)))
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+
+
+def figure(value: float) -> str:
+    """A number whose unit is given elsewhere, as in a table."""
+    return f"<{LEAST_FIGURE}" if 0 < value < LEAST_FIGURE else number(value)
+
+
+def hours(value: float, unit: str | None = "hours") -> str:
+    """`1.5 core-hours`, or `8 core-seconds` for what is too small for a figure."""
+    if not (unit and 0 < value < LEAST_FIGURE):
+        return f"{number(value)} {unit}"
+    seconds, second = round(value * 3600), unit.removesuffix("hours") + "second"
+    return count(seconds, second) if seconds else f"under 1 {second}"
 
 
 def size(count: int) -> str:

@@ -16,7 +16,7 @@ Rows = Sequence[Mapping[str, Any]]
 _SPELLINGS: dict[Style, Callable[[Any], str]] = {
     "text": lambda value: words.brief(", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)),
     "count": "{:,.0f}".format,
-    "number": words.number,
+    "number": words.figure,
     "share": words.share,
     "score": "{:.3f}".format,
     "duration": words.duration,

@@ -50,9 +50,9 @@ def tiles(overview: Overview) -> Iterator[Tile]:
     if currency is not None and totals.money and totals.lost_money is not None:
         yield tile("Money lost", "lost_money", lambda value: words.money(value, currency), totals.money)
     if overview.unit and totals.compute and totals.lost_compute is not None:
-        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.number, totals.compute)
+        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.figure, totals.compute)
     if totals.gpu_hours and totals.lost_gpu_hours:
-        yield tile("GPU-hours lost", "lost_gpu_hours", words.number, totals.gpu_hours)
+        yield tile("GPU-hours lost", "lost_gpu_hours", words.figure, totals.gpu_hours)
     yield tile("Failed or timed out", "failures", "{:,.0f}".format, totals.attempts, " attempts")
 
 
@@ -65,7 +65,7 @@ def side_tiles(overview: Overview) -> Iterator[Tile]:
     if totals.long_cancelled_compute:
         runs = f"{words.count(totals.long_cancelled, 'run')} of {words.duration(LONG_SECONDS)} or more"
         note = f"{overview.unit} in {runs}; not counted as lost"
-        yield Tile("Long runs cancelled", words.number(totals.long_cancelled_compute), note)
+        yield Tile("Long runs cancelled", words.figure(totals.long_cancelled_compute), note)
 
 
 def _with_change(tile: Tile, overview: Overview, field: str, spell: Callable[[float], str]) -> Tile:

@@ -30,7 +30,7 @@ def summary(totals: Totals, unit: str | None) -> str:
     text = f"{words.count(totals.incidents, 'crash loop')} made {words.count(totals.failures, 'failure')}"
     if totals.compute:
         after = words.share(min(1.0, (totals.compute_after or 0) / totals.compute))
-        text += f". That lost {words.number(totals.compute)} {unit}, {after} of it after the alarm"
+        text += f". That lost {words.hours(totals.compute, unit)}, {after} of it after the alarm"
     return f"{text}. {words.sentence(still_going(totals))}"
 
 
@@ -53,7 +53,7 @@ def story(trace: Trace, loop: CrashLoop) -> str:
         where = f"job {loop.job}" if loop.jobs == 1 else words.count(loop.jobs, "job")
         tasks = f"{loop.tasks:,} tasks of " if loop.tasks > loop.jobs else ""
         what = f"failed {words.times(loop.failures)} in {tasks}{where}"
-    cost = f", which lost {words.number(loop.compute)} {unit_of(trace)}" if loop.compute else ""
+    cost = f", which lost {words.hours(loop.compute, unit_of(trace))}" if loop.compute else ""
     more = words.count(loop.failures_after, "more failure") if loop.failures_after else "No more failures"
     return (
         f"{who(loop.program, loop.user)} {what}{cost}. "

@@ -182,7 +182,7 @@ def _lost(trace: Trace, sums: Totals, currency: str | None) -> str:
         (sums.lost_compute, unit(trace), sums.lost_share),
         (sums.lost_gpu_hours, "GPU-hours", sums.lost_gpu_share),
     )
-    hours = [f"{words.number(lost)} {of} ({words.share(share)})" for lost, of, share in parts if lost and share]
+    hours = [f"{words.hours(lost, of)} ({words.share(share)})" for lost, of, share in parts if lost and share]
     money = f", worth {words.money(sums.lost_money, currency)}" if currency is not None and sums.lost_money else ""
     return words.listed([f"{sums.losses:,} of {words.count(sums.attempts, 'attempt')}", *hours]) + money
 
@@ -191,7 +191,7 @@ def _changes(trace: Trace, found: Triage, last: LastDigest | None, now: datetime
     if found.change and found.change.whole:
         yield f"The period before lost {_lost(trace, found.change.before, found.currency)}."
     elif last:
-        hours = f" and {words.number(last.lost_compute)} {unit(trace)}" if last.lost_compute and unit(trace) else ""
+        hours = f" and {words.hours(last.lost_compute, unit(trace))}" if last.lost_compute and unit(trace) else ""
         yield f"The last digest's period lost {words.count(last.losses, 'attempt')}{hours}."
     if last:
         ids, before = {problem.id for problem in found.problems}, set(last.problems)

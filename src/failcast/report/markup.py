@@ -53,6 +53,6 @@ def _attributes(value: Any, column: Column, text: str) -> Markup:
         return Markup(' class="long"' if len(text + note) > _LONG_TEXT or evidence else "")
     number = value.timestamp() if isinstance(value, datetime) else value
     known = isinstance(number, int | float) and not math.isnan(number)
-    plain = column.style in ("count", "number") and column.currency is None and known and number >= 0
+    plain = column.style in ("count", "number") and column.currency is None and text[:1].isdigit()
     key = f' data-key="{number:.{10 if column.style == "time" else 5}g}"' if known and not plain else ""
     return Markup(f' class="{"t" if column.style == "time" else "n"}"{key}')

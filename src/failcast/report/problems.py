@@ -222,8 +222,8 @@ def amounts(problem: Problem, of: str | None, currency: str | None) -> list[str]
     """What it lost, in each unit that is known."""
     parts = (
         currency is not None and problem.money and words.money(problem.money, currency),
-        problem.compute and f"{words.number(problem.compute)} {of}",
-        problem.gpu_hours and f"{words.number(problem.gpu_hours)} GPU-hours",
+        problem.compute and words.hours(problem.compute, of),
+        problem.gpu_hours and words.hours(problem.gpu_hours, "GPU-hours"),
     )
     return [part for part in parts if isinstance(part, str)]
 

@@ -49,7 +49,7 @@ def blocks(replay: Replay, source: Source) -> Iterator[Block]:
         yield Text(cloning_text(replay.cloning))
         yield curve_table(replay.curve)
     if cap := replay.program_cap:
-        saved = f"save {words.number(cap.compute_saved)} {replay.unit}, and " if replay.unit else ""
+        saved = f"save {words.hours(cap.compute_saved, replay.unit)}, and " if replay.unit else ""
         yield Text(
             f"If the cap counted new jobs too, it would hold {words.count(cap.held, 'program')} for good, {saved}"
             f"block {words.count(cap.good_stopped, 'later success', 'later successes')} of "
@@ -99,14 +99,14 @@ def cloning_text(cloning: Cloning) -> str:
     text = (
         f"A budget of {100 * cloning.budget:g}% pays for {words.count(cloning.clones, 'clone')}, which add "
         f"{words.share(cloning.overhead)} to the compute, rescue {words.count(cloning.rescued, 'attempt')} and save "
-        f"{words.number(cloning.waiting_saved)} hours of waiting."
+        f"{words.hours(cloning.waiting_saved)} of waiting."
     )
     if cloning.rescued_speedup is None or cloning.failed_speedup is None:
         return text
     return (
         f"{text} The median speedup is {words.share(cloning.rescued_speedup)} for those rescued, and "
         f"{words.share(cloning.failed_speedup)} over all that failed or were evicted. If clones fail with their "
-        f"originals, the {words.number(cloning.waiting_from_evictions)} hours won from evictions remain; if they are "
+        f"originals, the {words.hours(cloning.waiting_from_evictions)} won from evictions remain; if they are "
         f"evicted with them too, nothing is saved, and the overhead is {words.share(cloning.worst_overhead)}."
     )
 

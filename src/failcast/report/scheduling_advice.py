@@ -28,7 +28,7 @@ def _evictions(trace: Trace, study: Rescheduling) -> Iterator[str]:
     if not study.most_evicted:
         return
     kind, group = study.most_evicted
-    cost = f", at a cost of {words.number(group.evicted_compute)} {unit(trace)}" if group.evicted_compute else ""
+    cost = f", at a cost of {words.hours(group.evicted_compute, unit(trace))}" if group.evicted_compute else ""
     advice = "Have that work checkpoint, or raise the priority of what must finish."
     if group.seconds_to_eviction:
         advice = (

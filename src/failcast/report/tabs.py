@@ -136,9 +136,9 @@ def _tiles(report: Report, problem: Problem) -> Iterator[Tile]:
     if overview.currency is not None and problem.money:
         yield Tile("Money lost", words.money(problem.money, overview.currency))
     if overview.unit and problem.compute:
-        yield Tile(f"{words.capital(overview.unit)} lost", words.number(problem.compute))
+        yield Tile(f"{words.capital(overview.unit)} lost", words.figure(problem.compute))
     if problem.gpu_hours:
-        yield Tile("GPU-hours lost", words.number(problem.gpu_hours))
+        yield Tile("GPU-hours lost", words.figure(problem.gpu_hours))
     yield Tile(
         words.capital(kind_name("failed" if problem.kind in SITE_KINDS else problem.kind)),
         f"{problem.attempts:,}",

@@ -63,8 +63,8 @@ def _summary(trace: Trace, story: Story, evidence: Evidence | None) -> Iterator[
         setbacks = {"failed": totals.failures, "evicted": totals.evictions}
         counts = phrases.tally({word: n for word, n in setbacks.items() if n})
         yield f"There were {totals.attempts:,} attempts{f': {counts}' if counts else ''}."
-    if totals.lost and totals.lost >= 0.01:
-        yield f"It lost {words.number(totals.lost)} {totals.unit}."
+    if totals.lost and totals.lost >= words.LEAST_FIGURE:
+        yield f"It lost {words.hours(totals.lost, totals.unit)}."
     if request := phrases.request(latest, trace.units):
         whose = "It" if story.subject.task is not None or tasks == 1 else f"Task {latest.task}"
         yield f"{whose} {'had' if latest.ran else 'asked for'} {words.listed(list(request.values()))}."

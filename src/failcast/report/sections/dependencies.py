@@ -25,7 +25,7 @@ def _cascades(found: Dependencies, unit: str | None) -> Iterator[Block]:
     if not found.fallen_jobs:
         yield Text("No job was killed because its parent or predecessor had ended.")
         return
-    used = f", after using {words.number(found.fallen_compute)} {unit}" if found.fallen_compute else ""
+    used = f", after using {words.hours(found.fallen_compute, unit)}" if found.fallen_compute else ""
     text = f"A parent's end or a predecessor's failure killed {words.count(found.fallen_jobs, 'job')}{used}."
     text += " These are not counted as failures."
     if found.cascades and (largest := found.cascades[0]).jobs > 1:

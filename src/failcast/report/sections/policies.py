@@ -101,7 +101,7 @@ def _alternatives(comparison: Comparison, of: str | None) -> Iterator[str]:
 
 
 def _effect(account: Account, of: str | None) -> str:
-    saved = f"{words.number(account.compute_saved)} {of}"
+    saved = words.hours(account.compute_saved, of)
     if not account.compute_saved:
         saved = words.count(account.reschedulings_avoided, "retry", "retries")
     good = words.count(account.good_stopped, "task") if account.good_stopped else "no task"
@@ -152,7 +152,7 @@ def _programs(comparison: Comparison, of: str | None, charted: bool) -> Iterator
     rows = [asdict(cap) | _harm(f"cap:{cap.failures}", cap.good_stopped) for cap in caps]
     yield Text(
         f"Blocking a program after {words.count(mildest.failures, 'failed job')} in a row would have stopped "
-        f"{words.count(mildest.held, 'program')}. That saves {words.number(mildest.compute_saved)} {of}, and "
+        f"{words.count(mildest.held, 'program')}. That saves {words.hours(mildest.compute_saved, of)}, and "
         f"blocks {words.count(mildest.good_stopped, 'job')} that later succeeded."
     )
     if charted and len(caps) > 1:
@@ -175,7 +175,7 @@ def _cloning(trace: Trace) -> tuple[tuple[Cloning, ...], list[Block]]:
     blocks: list[Block] = [Text(f"{text} {wording.cloning_text(done.cloning)}")]
     if done.curve[-1].waiting_saved:
         last = done.curve[-1]
-        title = f"With a budget of {last.budget:.0%}, clones save {words.number(last.waiting_saved)} hours of waiting"
+        title = f"With a budget of {last.budget:.0%}, clones save {words.hours(last.waiting_saved)} of waiting"
         x, y = (
             Column("budget", "budget, as a share of compute", "share"),
             Column("waiting_saved", "hours saved", "number"),

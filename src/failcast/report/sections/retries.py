@@ -52,7 +52,7 @@ def _worst(repeats: Repeats, noun: str, of: str | None) -> Iterator[Block]:
         f"{worst.finished or 'None'} of them later succeeded. "
         f"They account for {words.share(worst.failures / failing.failures)} of the failures"
     )
-    text += f", and lost {words.number(worst.compute)} {of}." if worst.compute else "."
+    text += f", and lost {words.hours(worst.compute, of)}." if worst.compute else "."
     if worst.mean_seconds:
         text += f" They kept failing for {words.duration(worst.mean_seconds)} on average."
     yield Text(f"{text} The worst had {words.count(worst.longest_run, 'failure')} in a row.")

@@ -81,7 +81,7 @@ def _losses(figures: Waste) -> str:
     ]
     if not costs:
         return counted
-    return f"{counted} Of {words.number(figures.compute)} {figures.unit}, this work lost {words.listed(costs)}."
+    return f"{counted} Of {words.hours(figures.compute, figures.unit)}, this work lost {words.listed(costs)}."
 
 
 def outcome_table(figures: Waste) -> Table:
@@ -144,7 +144,7 @@ def _notes(figures: Waste) -> Iterator[str]:
             f"failures with no stated cause at {TIMEOUT_SHARE:.0%} of their time limit or more."
         )
     if (interactive := figures.interactive).attempts:
-        cost = f" ({words.number(interactive.compute)} {figures.unit})" if interactive.compute else ""
+        cost = f" ({words.hours(interactive.compute, figures.unit)})" if interactive.compute else ""
         yield f"Interactive work makes up {interactive.attempts:,} of the losses{cost}, and is in no list of problems."
 
 

@@ -90,7 +90,7 @@ def actions_in_force(entries: Sequence[LoggedDecision], saved: float, source: So
         blocks += [_decisions(entries), Text(undo, note=True)]
     if saved:
         method = "each loop's last rate, for as long as it was held, up to a day"
-        blocks.append(Text(f"Holds have saved about {words.number(saved)} {source.units.compute}: {method}.", True))
+        blocks.append(Text(f"Holds have saved about {words.hours(saved, source.units.compute)}: {method}.", True))
     if blocks:
         yield Section("actions", "Actions in force", blocks)
 
