@@ -272,6 +272,13 @@ def test_a_pod_that_outlives_its_owner_is_counted_once_and_as_the_owners(tmp_pat
     assert found == [(f"lab/{name}", n, outcome) for n, outcome in enumerate(("failed", "failed", "finished"), 1)]
 
 
+def test_a_pod_that_outlives_its_owner_in_its_first_run_is_the_owners(tmp_path):
+    owner = {"ownerReferences": [{"kind": "Workflow", "name": "w", "uid": "w1", "controller": True}]}
+    seen = [pod(box(RUNNING), phase="Running", meta=owner), pod(box(RUNNING), phase="Running"), pod(box(ended(1)))]
+    stream = saved_log(tmp_path, "\n".join(map(json.dumps, seen)), "stream.json")
+    assert [(row["job"], row["outcome"]) for row in attempts(stream)] == [("lab/w", "failed")]
+
+
 def test_the_short_form_of_a_step_keeps_the_manifests_key_whole(tmp_path):
     spec = {"containers": [{"name": "main", "resources": {"limits": {"memory": "64Mi"}}}]}
     (tmp_path / "pod.json").write_text(json.dumps(pod(box(ended(137, "OOMKilled")), spec=spec)))

@@ -69,6 +69,9 @@ class History:
                         record["seq"] -= _STEPS_LEFT.get(run.get("wait_reason"), 0)
                     record["nodes"] = [str(node)] if node and run["ran"] else None
                     before = self.open.pop(key, {})
+                    if before and shared["instance"] == uid(item) and not self._endless:
+                        # A pod that outlives its owner stays the owner's, as it does over several files.
+                        record |= {name: before[name] for name in ("job", "instance", "task", "name")}
                     record["started_at"] = run.get("started_at") or before.get("started_at")
                     record["submitted_at"] = before.get("submitted_at") or _due_at(record, container, number)
                     if run["outcome"] in ("running", "pending"):
