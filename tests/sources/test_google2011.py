@@ -39,3 +39,10 @@ def test_a_part_that_was_saved_again(tmp_path, way):
 
     text = all_2011(JOBS) + all_2011(JOBS[-1:]).splitlines()[-1].replace("6030000000", str(2**63 - 1)) + "\n"
     assert attempts(WAYS[way](text)) == attempts(text)
+
+
+def test_a_download_that_ends_in_zeros_is_refused(tmp_path):
+    rows = b"".join(b"600000000,,%d,0,,0,,0,0,0.1,0.1,0.1,0\n" % job for job in range(10_000))
+    (tmp_path / "task_events.csv").write_bytes(rows + bytes(9_000_000))
+    with pytest.raises(failcast.FailcastError, match="line 10001: longer than"):
+        failcast.load(tmp_path)

@@ -88,7 +88,7 @@ def read(file: LogFile, hints: Hints, engine: Engine) -> Reading:
         if title.count(header.separator) > 3 and re.search(rf"\d{{9}}|{_HASH}", title):
             raise InputError(f"this row of {table} is damaged: remove it, or download the file again", number)
     as_written = all(re.fullmatch(_ROWS[table], line) for line in first_lines(file)[:-1] or [file.head])
-    if as_written and not _mixes_line_ends(file):
+    if as_written and _has_regular_lines(file):
         rows = engine.read_csv(Csv(file.path, COLUMNS[table], file.gzipped))
     else:
         # Someone has saved the file again. This way is several times slower.
@@ -104,12 +104,16 @@ def read(file: LogFile, hints: Hints, engine: Engine) -> Reading:
     return Reading(SOURCE, {name: f"select {columns} from {rows} where time is not null"}, slot=slot, part=part)
 
 
-def _mixes_line_ends(file: LogFile) -> bool:
-    """The engine takes one kind in a file. Unpacking is slow, so only the start of a packed file is looked at."""
+def _has_regular_lines(file: LogFile) -> bool:
+    """The engine takes one kind of line end in a file, and passes over a huge last line in silence.
+
+    Unpacking is slow, so only the start of a packed file is looked at.
+    """
     with file.text() as text:
-        while text.read(HEAD_CHARACTERS) and not file.gzipped:
-            pass
-        return isinstance(text.newlines, tuple)
+        while (chunk := text.read(HEAD_CHARACTERS)) and not file.gzipped:
+            if len(chunk) == HEAD_CHARACTERS and "\n" not in chunk:
+                return False
+        return not isinstance(text.newlines, tuple)
 
 
 def _layout(file: LogFile) -> tuple[str, Header, str] | None:
