@@ -75,6 +75,12 @@ def test_an_archive_of_daily_files_gives_them_all(pack, jobs_in):
     assert jobs_in(pack(tar(files))) == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize("pack", [bytes, *PACKERS.values()], ids=["plain", *PACKERS])
+def test_colour_codes_are_left_out(pack, jobs_in):
+    coloured = day(7).replace(b"FAILED", b"\x1b[01;31m\x1b[KFAILED\x1b[m\x1b[K").replace(b"\n7", b"\n\x1b[1m7\x1b[0m")
+    assert jobs_in(pack(coloured)) == ["7"]
+
+
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
 def test_a_file_that_was_appended_to_is_read_to_its_end(pack, jobs_in):
     assert jobs_in(pack(day(1)) + pack(day(2).removeprefix(HEADER))) == ["1", "2"]

@@ -1,8 +1,10 @@
 """Unpacking compressed files and tar archives into a scratch folder, within limits."""
 
+import re
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -13,6 +15,7 @@ MEMBERS = 100_000
 NESTING = 2
 _CHUNK = 2**20
 _NAMES_KEPT = 8
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK]")
 
 
 class Unpacker:
@@ -27,7 +30,15 @@ class Unpacker:
         if not file.compression:
             return file
         with file.content() as content:
-            return LogFile(self._copy(content, file.path), file.name)
+            return LogFile(self._copy(_chunks(content), file.path), file.name)
+
+    def uncoloured(self, file: LogFile) -> LogFile:
+        """Without the colour codes that `grep --color=always` or `jq -C` puts into text."""
+        if "\0" in file.head or not _COLOUR.search(file.head.encode()):
+            return file
+        with file.content() as content:
+            lines = iter(partial(content.readline, _CHUNK), b"")
+            return LogFile(self._copy((_COLOUR.sub(b"", each) for each in lines), file.path), file.name)
 
     def members(self, archive: LogFile, depth: int = 1) -> Iterator[tuple[PurePosixPath, LogFile]]:
         """Its ordinary files, uncompressed, each with its place inside. Links and devices hold no log."""
@@ -51,7 +62,8 @@ class Unpacker:
                     self._count(member)
                     if member.isfile() and (content := tar.extractfile(member)):
                         place = _inside(member.name)
-                        yield place, LogFile(self._copy(content, archive.path / place), f"{archive.name}/{place}")
+                        copy = self._copy(_chunks(content), archive.path / place)
+                        yield place, LogFile(copy, f"{archive.name}/{place}")
                 # The library takes a damaged or missing header for the end.
                 raw.seek(tar.offset)
                 if set(raw.read(_CHUNK)) != {0}:
@@ -68,13 +80,13 @@ class Unpacker:
     def _allow(self, size: int) -> None:
         check_unpacked(self._bytes + size, self._packed)
 
-    def _copy(self, content: IO[bytes], like: Path) -> Path:
+    def _copy(self, chunks: Iterable[bytes], like: Path) -> Path:
         """Google's files are known by their own and their folders' names, so those are kept."""
         try:
             path = Path(tempfile.mkdtemp(dir=self._scratch), *_inside(like.absolute().as_posix()).parts[-_NAMES_KEPT:])
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as copy:
-                while chunk := content.read(_CHUNK):
+                for chunk in chunks:
                     self._allow(len(chunk))
                     self._bytes += copy.write(chunk)
         except OSError as error:
@@ -82,6 +94,10 @@ class Unpacker:
                 raise
             raise InputError(f"cannot be unpacked ({error.strerror}): see that TMPDIR has room") from None
         return path
+
+
+def _chunks(content: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(content.read, _CHUNK), b"")
 
 
 def _inside(name: str) -> PurePosixPath:

@@ -124,5 +124,6 @@ def _read(file: LogFile, hints: Hints, notes: tuple[str, ...], engine: Engine) -
     # The engines read gzipped text as a stream, which Google's traces need.
     if not file.gzipped or file.head.startswith("PAR1"):
         file = Unpacker(file, engine.scratch).plain(file)
+    file = Unpacker(file, engine.scratch).uncoloured(file)
     reading = reader_for(file, hints).read(file, hints, engine)
     return replace(reading, notes=(*reading.notes, *notes))
