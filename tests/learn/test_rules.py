@@ -105,6 +105,7 @@ def test_later_outcomes_change_no_rule_and_a_rule_that_lapses_is_marked(planted)
     assert [(rule.text, rule.factor) for rule in lapsed.rules] == [(rule.text, rule.factor) for rule in lasting.rules]
     assert not lapsed.rules[0].confirmed
     assert rule_table(lapsed).columns[-1].label == "Held up"
+    assert rule_table(lapsed).columns[1].spell(0.0053) == "0.0053"
     assert lapsed.scores.auc < 0.5 < lasting.scores.auc
 
 

@@ -9,6 +9,7 @@ from failcast.problems import programs
 from failcast.problems.details import MOST_JOBS, MOST_RUNS
 from failcast.problems.overview import overview
 from failcast.problems.ranking import problems, shortlists
+from failcast.report.first_screen import tiles
 from support import ROOT, record, trace_from
 
 HOUR = 3600
@@ -21,6 +22,20 @@ def test_whoever_loses_all_the_gpu_time_comes_first():
         found = overview(trace, trace, Prices(0.01, 2.0, "$"))
     assert found.problems[0].money == found.owners["account"].rows[0].lost_money == pytest.approx(320 * 2.01)
     assert (found.totals.gpu_hours, found.totals.lost_gpu_hours) == (320, 320)
+
+
+def test_a_log_of_seconds_is_priced_in_seconds():
+    trace = trace_from([record(1, "failed", 0, 4, cpus=1.0), record(2, "finished", 0, 1, cpus=1.0)])
+    tile = next(tiles(overview(trace, trace, None)))
+    assert (tile.label, tile.value) == ("Core-seconds lost", "4")
+
+
+def test_tiny_losses_that_differ_are_not_called_the_same():
+    week = 7 * 24 * HOUR
+    runs = [("finished", 0, HOUR), ("failed", HOUR, 1), ("failed", week + 3 * HOUR, 30), ("finished", 2 * week, HOUR)]
+    trace = trace_from([record(n, end, start, start + ran, cpus=1.0) for n, (end, start, ran) in enumerate(runs)])
+    lost, failures = tiles(overview(trace, trace, None))
+    assert (lost.value, bool(lost.change), bool(failures.change)) == ("<0.01", False, True)
 
 
 @pytest.mark.parametrize(

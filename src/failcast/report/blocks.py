@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from failcast import words
 
-Style = Literal["text", "count", "number", "share", "score", "duration", "time"]
+Style = Literal["text", "count", "number", "factor", "share", "score", "duration", "time"]
 State = Literal["ongoing", "held", "over"]
 Rows = Sequence[Mapping[str, Any]]
 
@@ -17,6 +17,7 @@ _SPELLINGS: dict[Style, Callable[[Any], str]] = {
     "text": lambda value: words.brief(", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)),
     "count": "{:,.0f}".format,
     "number": words.figure,
+    "factor": words.number,
     "share": words.share,
     "score": "{:.3f}".format,
     "duration": words.duration,

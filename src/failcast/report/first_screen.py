@@ -45,14 +45,20 @@ def tiles(overview: Overview) -> Iterator[Tile]:
         plain = Tile(label, spell(value), f"{words.share(value / whole)} of {spell(whole)}{noun}")
         return _with_change(plain, overview, field, spell)
 
+    def hours(unit: str, field: str, whole: float) -> Tile:
+        if whole >= words.LEAST_FIGURE:
+            return tile(f"{words.capital(unit)} lost", field, words.figure, whole)
+        label = f"{words.capital(unit).replace('hours', 'seconds')} lost"
+        return tile(label, field, lambda value: words.figure(3600 * value), whole)
+
     if not totals.losses and not totals.failures:
         return
     if currency is not None and totals.money and totals.lost_money is not None:
         yield tile("Money lost", "lost_money", lambda value: words.money(value, currency), totals.money)
     if overview.unit and totals.compute and totals.lost_compute is not None:
-        yield tile(f"{words.capital(overview.unit)} lost", "lost_compute", words.figure, totals.compute)
+        yield hours(overview.unit, "lost_compute", totals.compute)
     if totals.gpu_hours and totals.lost_gpu_hours:
-        yield tile("GPU-hours lost", "lost_gpu_hours", words.figure, totals.gpu_hours)
+        yield hours("GPU-hours", "lost_gpu_hours", totals.gpu_hours)
     yield tile("Failed or timed out", "failures", "{:,.0f}".format, totals.attempts, " attempts")
 
 
@@ -74,6 +80,8 @@ def _with_change(tile: Tile, overview: Overview, field: str, spell: Callable[[fl
     now, before = (getattr(totals, field) or 0 for totals in (change.now, change.before))
     length = _length(change.before)
     if spell(now) == spell(before):
+        if spell(now).startswith("<"):
+            return tile
         moved, trend = "the same as", ""
     else:
         way, trend = ("up", "worse") if now > before else ("down", "better")

@@ -53,7 +53,7 @@ def verdict(found: RuleSet) -> str:
 def rule_table(found: RuleSet, title: str = "", folded: bool = False) -> Table:
     columns = [
         Column("rule", "When, as an attempt starts"),
-        Column("factor", "Factor", "number"),
+        Column("factor", "Factor", "factor"),
         Column("support", "Support", "share"),
         Column("failure_rate", "Fail", "share"),
         Column("lift", "Lift", "number"),
