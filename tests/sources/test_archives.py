@@ -81,6 +81,11 @@ def test_colour_codes_are_left_out(pack, jobs_in):
     assert jobs_in(pack(coloured)) == ["7"]
 
 
+def test_colour_codes_may_come_late(jobs_in):
+    late = day(2).removeprefix(HEADER).replace(b"FAILED", b"\x1b[31mFAILED\x1b[m")
+    assert jobs_in(day(1) + b"\n" * logfile.HEAD_CHARACTERS + late) == ["1", "2"]
+
+
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
 def test_a_file_that_was_appended_to_is_read_to_its_end(pack, jobs_in):
     assert jobs_in(pack(day(1)) + pack(day(2).removeprefix(HEADER))) == ["1", "2"]

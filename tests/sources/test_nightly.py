@@ -151,6 +151,13 @@ def test_what_a_scheduler_keeps_beside_its_logs_is_passed_over_but_a_damaged_log
         failcast.load(tmp_path)
 
 
+@on()
+def test_a_coloured_log_is_not_taken_for_another_kind_of_file(form, whole, tmp_path):
+    saved_log(tmp_path, written(form, until=1), "first")
+    saved_log(tmp_path, "".join(f"\x1b[32m{line}\x1b[0m\n" for line in written(form).splitlines()), "coloured")
+    assert attempts(tmp_path) == whole(form)
+
+
 @pytest.mark.parametrize(
     ("form", "beginning"),
     [(gridengine, "# Version: 8.1.9\n# \n"), (nextflow, written(nextflow).partition("\n")[0] + "\n")],

@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from failcast.errors import InputError
-from failcast.sources.logfile import LogFile, check_unpacked
+from failcast.sources.logfile import COLOUR, HEAD_CHARACTERS, LogFile, check_unpacked
 
 MEMBERS = 100_000
 NESTING = 2
 _CHUNK = 2**20
 _NAMES_KEPT = 8
-_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK]")
+_COLOUR = re.compile(COLOUR.encode())
 
 
 class Unpacker:
@@ -33,8 +33,7 @@ class Unpacker:
             return LogFile(self._copy(_chunks(content), file.path), file.name)
 
     def uncoloured(self, file: LogFile) -> LogFile:
-        """Without the colour codes that `grep --color=always` or `jq -C` puts into text."""
-        if "\0" in file.head or not _COLOUR.search(file.head.encode()):
+        if not _has_colours(file):
             return file
         with file.content() as content:
             lines = iter(partial(content.readline, _CHUNK), b"")
@@ -94,6 +93,15 @@ class Unpacker:
                 raise
             raise InputError(f"cannot be unpacked ({error.strerror}): see that TMPDIR has room") from None
         return path
+
+
+def _has_colours(file: LogFile) -> bool:
+    """Unpacking is slow, so only the start of a packed file is looked at."""
+    if file.parquet or "\0" in file.head:
+        return False
+    with file.content() as content:
+        chunks = [content.read(HEAD_CHARACTERS)] if file.compression else _chunks(content)
+        return any(b"\x1b" in chunk and _COLOUR.search(chunk) for chunk in chunks)
 
 
 def _chunks(content: IO[bytes]) -> Iterator[bytes]:

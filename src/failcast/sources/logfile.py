@@ -28,6 +28,8 @@ LONGEST_LINE = 1024 * 1024
 GROWTH = 200
 """Logs shrink 5 to 50 times."""
 ALWAYS_ALLOWED = 2**30
+COLOUR = r"\x1b\[[0-9;]{0,40}[mK]"
+"""What `grep --color=always` or `jq -C` puts into text."""
 _OPENING = 1024
 
 
@@ -135,11 +137,11 @@ class LogFile:
 
     @cached_property
     def head(self) -> str:
-        """The start of the text, for recognising its format. Empty for Parquet."""
+        """The start of the text without colours, for recognising its format. Empty for Parquet."""
         if self.parquet:
             return ""
         with self.text() as text:
-            return text.read(HEAD_CHARACTERS)
+            return re.sub(COLOUR, "", text.read(HEAD_CHARACTERS))
 
     def lines(self, with_ends: bool = False) -> Iterator[tuple[int, str]]:
         """Each line with its number, and by default without its end."""
