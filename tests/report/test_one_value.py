@@ -33,6 +33,13 @@ def total(rows, column):
     return sum(float(row[column].replace(",", "").replace("–", "0")) for row in rows)
 
 
+def adds_up(rows, column, whole):
+    """But for rounding, and for the cells that only give a bound."""
+    exact = [row for row in rows if not row[column].startswith("<")]
+    least = total(exact, column)
+    return least * 0.995 <= whole <= least * 1.005 + (len(rows) - len(exact)) * words.LEAST_FIGURE
+
+
 def check(trace, opened, folder, capsys, **options):
     report = assembly.build_report(trace, **options)
     path = write_report(report, folder)
@@ -48,8 +55,9 @@ def check(trace, opened, folder, capsys, **options):
     expected = {"Failed or timed out": data["outcomes"]["failed"], "GPU-hours lost": totals["lost_gpu_hours"]}
     for label, value in (expected | {f"{words.capital(unit or '')} lost": lost}).items():
         if value:
-            assert tiles[label] == words.number(value)
-            assert f"{label}: {tiles[label]}," in printed
+            shown, scale = (label, 1) if label in tiles else (label.replace("hours", "seconds"), 3600)
+            assert tiles[shown] == words.figure(value * scale)
+            assert f"{shown}: {tiles[shown]}," in printed
 
     outcomes = page.locator("#waste table").first.evaluate(READ_TABLE)
     assert total(outcomes, "Attempts") == sum(data["outcomes"].values()) == totals["attempts"]
@@ -60,17 +68,17 @@ def check(trace, opened, folder, capsys, **options):
     if not lost:
         return
     losses = [row for row in outcomes if re.match("Failed|Evicted|Timed out,", row["Outcome"])]
-    assert total(losses, words.capital(unit)) == pytest.approx(lost, rel=0.005)
+    assert adds_up(losses, words.capital(unit), lost)
     assert sum(bucket["compute"] or 0 for bucket in data["over_time"]["buckets"]) == pytest.approx(lost)
     if page.locator("#by-user").count():
         users = page.locator("#by-user table").evaluate(READ_TABLE)
         assert len(users) == data["owners"]["user"]["count"]
-        assert total(users, f"Lost {unit}") == pytest.approx(lost, rel=0.005)
+        assert adds_up(users, f"Lost {unit}", lost)
     for place, (shown, problem) in enumerate(zip(problems, data["problems"]["rows"], strict=True)):
         if problem["compute"] and place < 3:
-            amount = words.number(problem["compute"])
+            amount = words.figure(problem["compute"])
             assert shown[f"Lost {unit}"] == page.text_content(f"#problem-{problem['id']} .value") == amount
-            assert f"{amount} {unit}" in printed
+            assert words.hours(problem["compute"], unit) in printed
 
 
 @pytest.mark.parametrize("name", SMALL)
