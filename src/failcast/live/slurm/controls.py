@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 
 from failcast.analysis.diagnosis.as_owner import OwnedFile, read_as_owners
 from failcast.analysis.diagnosis.recording import OutputReader
@@ -100,8 +99,7 @@ class SlurmControls:
             self.undo(entry)
             return "taken back, since no other node suits the job"
         if entry.action == "hold" and not job.is_held:
-            _comment(job, None)
-            return "it was released"
+            return "it was released" if _comment(job, None) else None
         if entry.action == "hold" and _is_provisional(job):
             _settle_hold(job, hold_note(entry, f"scontrol release {job.id}"))
         return None
@@ -136,12 +134,18 @@ def _settle_hold(job: Job, note: str) -> None:
         _comment(job, note)
 
 
-def _comment(job: Job, note: str | None) -> None:
-    """Puts a note after the owner's comment, or takes it away. A hold stands even if Slurm has no room for it."""
+def _comment(job: Job, note: str | None) -> bool:
+    """Puts a note after the owner's comment, or takes it away. A hold stands even if Slurm has no room for it.
+
+    False if it is worth another try: Slurm takes no change between an attempt's end and its requeue.
+    """
     comment = " ".join(filter(None, (job.own_comment, note and f"[failcast: {note}]")))
     if comment != job.comment:
-        with suppress(Refused):
+        try:
             run("scontrol", "update", f"JobId={job.id}", f"Comment={comment}")
+        except Refused as error:
+            return "already finished" not in str(error)
+    return True
 
 
 def _fate(unit: str, job: Job | None) -> Fate:
