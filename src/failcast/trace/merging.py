@@ -9,7 +9,7 @@ from failcast.errors import Conflict
 from failcast.trace import keys
 from failcast.trace.alignment import Alignment, Log, align, numbers
 from failcast.trace.causes import MADE_PROGRESS, VAGUE
-from failcast.trace.schema import ERROR, OPEN, RECORDS, RECYCLED_AFTER_DAYS, TIMES
+from failcast.trace.schema import ERROR, FROM_OWNER, OPEN, RECORDS, RECYCLED_AFTER_DAYS, TIMES
 from failcast.trace.stand_ins import undisplaced
 from failcast.trace.steps import joined
 
@@ -106,7 +106,7 @@ def _with_owners_kept(records: str, columns: Sequence[str]) -> str:
     """Such a pod stays in one job, and in its owner's rather than in one of its own."""
     first = f"over (partition by pod order by instance = pod, job, instance, task {SO_FAR})"
     values = {name: quoted(name) for name in columns}
-    kept = values | {name: f"first_value({name}) {first}" for name in ("job", "instance", "task", "name")}
+    kept = values | {name: f"first_value({name}) {first}" for name in FROM_OWNER}
     marked = f"{records} left join ({pods_of_several_jobs(records)}) pods on pod = {keys.POD}"
     return f"""
         select {", ".join(values.values())} from {marked} where pod is null

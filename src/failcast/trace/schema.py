@@ -7,6 +7,9 @@ TEXT, NUMBER, WHOLE, TIME, FLAG, TEXTS = "varchar", "double", "bigint", "timesta
 ENDINGS = ("finished", "failed", "evicted", "killed", "lost")
 OPEN = ("running", "pending")
 OUTCOMES = (*ENDINGS, *OPEN)
+FROM_OWNER = ("job", "instance", "task", "name")
+"""What a pod has from its owner, and keeps if it outlives it."""
+
 TIMES = ("submitted_at", "started_at", "ended_at")
 
 RECYCLED_AFTER_DAYS = 7

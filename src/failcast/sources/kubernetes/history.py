@@ -11,6 +11,7 @@ from failcast.sources.kubernetes.pods import Container, Pod, own_ending
 from failcast.sources.kubernetes.specs import Object, controller, describe_job, describe_pod, is_job, moment, uid
 from failcast.sources.kubernetes.stops import Run, deletion_by
 from failcast.sources.kubernetes.tasks import Member, Tasks, has_several_tasks
+from failcast.trace.schema import FROM_OWNER
 
 Record = dict[str, Any]
 
@@ -71,7 +72,7 @@ class History:
                     before = self.open.pop(key, {})
                     if before and shared["instance"] == uid(item) and not self._endless:
                         # A pod that outlives its owner stays the owner's, as it does over several files.
-                        record |= {name: before[name] for name in ("job", "instance", "task", "name")}
+                        record |= {name: before[name] for name in FROM_OWNER}
                     record["started_at"] = run.get("started_at") or before.get("started_at")
                     record["submitted_at"] = before.get("submitted_at") or _due_at(record, container, number)
                     if run["outcome"] in ("running", "pending"):
